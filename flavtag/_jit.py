@@ -1,0 +1,50 @@
+"""numba's options, set once for the whole package."""
+
+import hashlib
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+from typing import Any, TypeAlias, TypeVar, cast
+
+import numba
+from numba.extending import register_jitable
+from numpy.typing import NDArray
+
+Array: TypeAlias = NDArray[Any]
+# One element of a structured array. Compiled code gets a pointer, and reads fields as attributes.
+Row: TypeAlias = Any
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+# Fused multiply-adds only: full fastmath would remove the tests for NaN.
+_MATH: dict[str, Any] = {"error_model": "numpy", "fastmath": {"contract"}}
+# Kernels also freeze numbers from these, which hold no compiled code themselves.
+_CONSTANTS = ("masses.py", "status.py")
+
+
+@cache
+def _sources_digest() -> str:
+    digest = hashlib.sha256()
+    for path in sorted(Path(__file__).parent.rglob("*.py")):
+        source = path.read_bytes()
+        if b"flavtag._jit" in source or path.name in _CONSTANTS:
+            digest.update(source)
+    return digest.hexdigest()[:12]
+
+
+def kernel(function: Function) -> Function:
+    """Compile a loop over events that Python calls, and cache it on disk."""
+    # numba checks only the kernel's own file, not those of its helpers, but it names the cache
+    # after the function.
+    function.__qualname__ += "_" + _sources_digest()
+    return cast(Function, numba.njit(cache=True, nogil=True, **_MATH)(function))
+
+
+def helper(function: Function) -> Function:
+    """Make a function callable from kernels. It cannot allocate, so it counts no references."""
+    return cast(Function, register_jitable(_nrt=False, **_MATH)(function))
+
+
+def inline(function: Function) -> Function:
+    """A `helper` that is merged into its callers, so that unused results cost nothing."""
+    return cast(Function, register_jitable(_nrt=False, forceinline=True, **_MATH)(function))

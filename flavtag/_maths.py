@@ -1,0 +1,163 @@
+"""Small tools for kernels. Vectors and matrices are tuples, which stay in registers."""
+
+import math
+from typing import TypeAlias
+
+from flavtag._jit import Array, Row, helper, inline
+
+Vector: TypeAlias = tuple[float, float, float]
+FourVector: TypeAlias = tuple[float, float, float, float]  # px, py, pz, energy
+Symmetric: TypeAlias = tuple[float, float, float, float, float, float]  # xx, xy, yy, xz, yz, zz
+
+AT_REST: FourVector = (0.0, 0.0, 0.0, 0.0)
+
+
+@inline
+def position(vertex: Row) -> Vector:
+    return vertex.x, vertex.y, vertex.z
+
+
+@inline
+def momentum(particle: Row) -> Vector:
+    return particle.px, particle.py, particle.pz
+
+
+@inline
+def flight(vertex: Row, origin: Row) -> Vector:
+    """The vector from `origin` to `vertex`."""
+    return vertex.x - origin.x, vertex.y - origin.y, vertex.z - origin.z
+
+
+@inline
+def dot(a: Vector, b: Vector) -> float:
+    return a[0] * b[0] + a[1] * b[1] + a[2] * b[2]
+
+
+@inline
+def norm(a: Vector) -> float:
+    return math.sqrt(dot(a, a))
+
+
+@inline
+def shifted(a: Vector, scale: float, b: Vector) -> Vector:
+    """a + scale * b."""
+    return a[0] + scale * b[0], a[1] + scale * b[1], a[2] + scale * b[2]
+
+
+@inline
+def unit(a: Vector) -> Vector:
+    """The direction of `a`, or +z for a null vector."""
+    length = norm(a)
+    if length == 0.0:
+        return 0.0, 0.0, 1.0
+    return shifted((0.0, 0.0, 0.0), 1.0 / length, a)
+
+
+@helper
+def angle(a: Vector, b: Vector) -> float:
+    """The opening angle, exact also where it is tiny."""
+    cross = (a[1] * b[2] - a[2] * b[1], a[2] * b[0] - a[0] * b[2], a[0] * b[1] - a[1] * b[0])
+    return math.atan2(norm(cross), dot(a, b))
+
+
+@inline
+def plus(total: FourVector, particle: Row) -> FourVector:
+    px, py, pz, energy = total
+    return px + particle.px, py + particle.py, pz + particle.pz, energy + particle.energy
+
+
+@helper
+def summed(particles: Array, members: Array) -> FourVector:
+    total = AT_REST
+    for k in range(len(members)):
+        total = plus(total, particles[members[k]])
+    return total
+
+
+@inline
+def spatial(p4: FourVector) -> Vector:
+    return p4[0], p4[1], p4[2]
+
+
+@inline
+def mass(p4: FourVector) -> float:
+    squared = p4[3] * p4[3] - dot(spatial(p4), spatial(p4))
+    return math.sqrt(squared) if squared > 0.0 else 0.0
+
+
+@inline
+def covariance(vertex: Row) -> Symmetric:
+    c = vertex.cov
+    return c[0], c[1], c[2], c[3], c[4], c[5]
+
+
+@inline
+def times(m: Symmetric, a: Vector) -> Vector:
+    return dot((m[0], m[1], m[3]), a), dot((m[1], m[2], m[4]), a), dot((m[3], m[4], m[5]), a)
+
+
+@inline
+def variance_along(vertex: Row, direction: Vector) -> float:
+    return dot(direction, times(covariance(vertex), direction))
+
+
+@inline
+def inverse(m: Symmetric) -> tuple[Symmetric, bool]:
+    """The inverse, and whether the matrix is safely positive definite."""
+    xx, xy, yy, xz, yz, zz = m
+    a, b, c = yy * zz - yz * yz, xz * yz - xy * zz, xy * yz - xz * yy
+    minor = xx * yy - xy * xy
+    determinant = xx * a + xy * b + xz * c
+    r = 1.0 / determinant
+    result = (a * r, b * r, (xx * zz - xz * xz) * r, c * r, (xy * xz - xx * yz) * r, minor * r)
+    return result, xx > 0.0 and minor > 0.0 and determinant > 1e-13 * xx * yy * zz
+
+
+@helper
+def chi2_probability(chi2: float, ndf: int) -> float:
+    """The upper tail of the chi2 distribution, from its finite series. It is 1 for no `ndf`."""
+    if ndf <= 0 or chi2 <= 0.0:
+        return 1.0
+    half = 0.5 * chi2
+    if half > 700.0:
+        # exp(-half) underflows: Wilson and Hilferty's normal approximation.
+        spread = 2.0 / (9.0 * ndf)
+        return 0.5 * math.erfc(((chi2 / ndf) ** (1 / 3) - 1.0 + spread) / math.sqrt(2.0 * spread))
+    total, term, order = 0.0, math.exp(-half), 1.0
+    if ndf % 2 == 1:
+        total, term, order = math.erfc(math.sqrt(half)), term * math.sqrt(2 * chi2 / math.pi), 1.5
+    for k in range(ndf // 2):
+        total += term
+        term *= half / (order + k)
+    return total if total < 1.0 else 1.0
+
+
+@helper
+def sort_by_energy(particles: Array, members: Array) -> None:
+    """Order indices by falling energy, so that greedy steps ignore the order of the input."""
+    for k in range(1, len(members)):
+        moving = members[k]
+        slot = k
+        while slot > 0 and particles[members[slot - 1]].energy < particles[moving].energy:
+            members[slot] = members[slot - 1]
+            slot -= 1
+        members[slot] = moving
+
+
+@inline
+def fill(array: Array, value: float) -> None:
+    # Slice assignment does the same, but takes far longer to compile.
+    for k in range(len(array)):
+        array[k] = value
+
+
+@inline
+def copy(source: Array, target: Array) -> None:
+    for k in range(len(source)):
+        target[k] = source[k]
+
+
+@inline
+def within(offsets: Array, number: int) -> slice:
+    """Where one list is in a flat buffer."""
+    return slice(offsets[number], offsets[number + 1])

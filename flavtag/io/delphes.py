@@ -1,0 +1,159 @@
+"""The `Delphes` tree."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from flavtag._jit import Array
+from flavtag.errors import FlavtagError
+from flavtag.helix import CURVATURE_PER_TESLA
+from flavtag.io.root import Entries, RootSource
+from flavtag.io.source import Chooser, first_of
+from flavtag.records import flat
+from flavtag.records.events import NO_FIELD, field_from_tracks
+from flavtag.truth import GeneratorRecord, Truth
+
+_ROLES = ("tracks", "photons", "neutral_hadrons", "muons", "electrons", "mc_particles")
+_PARAMETERS = ("D0", "Phi", "C", "DZ", "CtgTheta")
+_TO_OUR_UNITS = (1.0, 1.0, -2.0, 1.0, 1.0)  # C is half the curvature, with the other sign
+_ID_BITS = 24  # the rest of a reference names the process that wrote it
+
+
+class DelphesSource(RootSource):
+    """Tracks from the TrackCovariance or TrackSmearing module, with particle-flow neutrals.
+
+    A track's PID and Mass are truth, so only the Muon and Electron collections identify leptons.
+    """
+
+    format = "Delphes"
+
+    def __init__(self, file: Any, overrides: Mapping[str, str]) -> None:
+        super().__init__(file, file["Delphes"])
+        chooser = Chooser(overrides, _ROLES)
+        tracks = self.having("D0", "DZ", "CtgTheta", "ErrorD0", "ErrorDZ")
+        default = first_of(("EFlowTrack", "Track", *tracks), tracks)
+        self._tracks = chooser.choose("tracks", tracks, default)
+        if self._tracks is None:
+            raise FlavtagError(
+                "it has no tracks with impact parameters: "
+                "write the EFlowTrack branch from a card with TrackCovariance or TrackSmearing"
+            )
+        towers, linked = self.having("ET", "E", "Eta", "Phi"), self.having("Particle")
+        for role, name, candidates in (
+            ("photons", "EFlowPhoton", towers),
+            ("neutral_hadrons", "EFlowNeutralHadron", towers),
+            ("muons", "Muon", linked),
+            ("electrons", "Electron", linked),
+            ("mc_particles", "Particle", self.having("PID", "M1", "Status", "fUniqueID")),
+        ):
+            chooser.choose(role, candidates, first_of([name], candidates))
+        self.collections = chooser.chosen
+        probe, prefix = self.probe, f"{self._tracks}."
+        self._has_covariance = f"{prefix}ErrorC" in probe and (
+            probe.values(f"{prefix}ErrorC").any() or not len(probe.values(f"{prefix}ErrorC"))
+        )
+        self.b_field = None
+        if self._has_covariance:
+            pt, half, charge = (probe.values(prefix + name) for name in ("PT", "C", "Charge"))
+            self.b_field = field_from_tracks(pt, -2.0 * half, charge)
+
+    def convert(self, entries: Entries, b_field: float | None) -> dict[str, flat.Column]:
+        prefix = f"{self._tracks}."
+        offsets = entries.offsets(f"{prefix}D0")
+        tracks: dict[str, flat.Column] = {
+            **self._helices(entries, b_field),
+            "charge": entries.values(f"{prefix}Charge", np.int8),
+        }
+        events: dict[str, flat.Column] = {
+            "event": entries.first("Event.Number", entries.numbers(), np.int64),
+            "weight": entries.first("Event.Weight", 1.0, np.float64),
+        }
+        if f"{prefix}Particle" in entries:
+            keys = _keys(entries, f"{prefix}Particle")
+            for role, flag in (("muons", "is_muon"), ("electrons", "is_electron")):
+                if role in self.collections:
+                    leptons = _keys(entries, f"{self.collections[role]}.Particle")
+                    tracks[flag] = _find(keys, leptons) >= 0
+            if "mc_particles" in self.collections:
+                name = self.collections["mc_particles"]
+                record = _generator_record(entries, name)
+                index = _find(keys, _keys(entries, f"{name}.fUniqueID"))
+                links = np.where(index < 0, -1, index - record.offsets[flat.parents(offsets)])
+                truth = Truth(record)
+                tracks |= truth.track_fields(offsets, links)
+                events |= truth.event_fields()
+        events["tracks"] = flat.nest(offsets, flat.records(tracks))
+        if self.collections.keys() & {"photons", "neutral_hadrons"}:
+            events["neutrals"] = self._neutrals(entries)
+        return events
+
+    def _helices(self, entries: Entries, b_field: float | None) -> dict[str, Array]:
+        def member(name: str) -> Array:
+            return entries.values(f"{self._tracks}.{name}")
+
+        d0 = member("D0")
+        # Squaring in float32 could tip these nearly singular matrices over.
+        cov = np.zeros((len(d0), 15))
+        for i, row in enumerate(_PARAMETERS):
+            start = i * (i + 1) // 2
+            if self._has_covariance or row != "C":
+                cov[:, start + i] = (_TO_OUR_UNITS[i] * member(f"Error{row}").astype(float)) ** 2
+            for j, column in enumerate(_PARAMETERS[:i] if self._has_covariance else ()):
+                scale = _TO_OUR_UNITS[i] * _TO_OUR_UNITS[j]
+                cov[:, start + j] = scale * member(f"Error{column}{row}")
+        if self._has_covariance:
+            omega = -2.0 * member("C")
+        elif b_field is None:
+            raise FlavtagError(NO_FIELD)
+        else:
+            # TrackSmearing stores no curvature, and gives D0 the opposite sign.
+            d0 = -d0
+            with np.errstate(all="ignore"):
+                omega = (member("Charge") * CURVATURE_PER_TESLA * b_field / member("PT")).astype("f4")
+                cov[:, 5] = (omega * member("ErrorPT") / member("PT")) ** 2
+        helix = {"d0": d0, "phi": member("Phi"), "omega": omega, "z0": member("DZ")}
+        return helix | {"tan_lambda": member("CtgTheta"), "cov": cov}
+
+    def _neutrals(self, entries: Entries) -> flat.Column:
+        """Each event's photons, then its neutral hadrons, all massless."""
+        roles = [role for role in ("photons", "neutral_hadrons") if role in self.collections]
+        names = [self.collections[role] for role in roles]
+        offsets = [entries.offsets(f"{name}.E") for name in names]
+        order = np.argsort(np.concatenate([flat.parents(o) for o in offsets]), kind="stable")
+        energy, eta, phi = (
+            np.concatenate([entries.values(f"{name}.{member}") for name in names])[order]
+            for member in ("E", "Eta", "Phi")
+        )
+        is_photon = np.repeat([role == "photons" for role in roles], [o[-1] for o in offsets])
+        pt = energy / np.cosh(eta)
+        fields = {"px": pt * np.cos(phi), "py": pt * np.sin(phi), "pz": pt * np.sinh(eta)}
+        fields |= {"energy": energy, "is_photon": is_photon[order]}
+        return flat.nest(np.sum(offsets, axis=0), flat.records(fields))
+
+
+def _keys(entries: Entries, branch: str) -> Array:
+    """References made unique across events, or -1 for a null one."""
+    identifiers = entries.values(branch, np.int64) & (1 << _ID_BITS) - 1
+    keys = flat.parents(entries.offsets(branch)) << _ID_BITS | identifiers
+    return np.where(identifiers == 0, -1, keys)
+
+
+def _find(keys: Array, among: Array) -> Array:
+    """Where each key is, or -1."""
+    if not len(among):
+        return np.full(len(keys), -1)
+    order = np.argsort(among, kind="stable")
+    index = order[np.searchsorted(among[order], keys).clip(max=len(among) - 1)]
+    return np.where((among[index] == keys) & (keys >= 0), index, -1)
+
+
+def _generator_record(entries: Entries, name: str) -> GeneratorRecord:
+    return GeneratorRecord(
+        entries.offsets(f"{name}.PID"),
+        entries.values(f"{name}.PID"),
+        entries.values(f"{name}.M1"),
+        entries.values(f"{name}.Status") == 1,
+        entries.stack(f"{name}.", ("Px", "Py", "Pz", "E")),
+        entries.stack(f"{name}.", "XYZ"),
+    )

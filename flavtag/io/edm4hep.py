@@ -1,0 +1,229 @@
+"""The `events` tree or RNTuple of EDM4hep, from Spring2021 on."""
+
+import re
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from flavtag._jit import Array
+from flavtag.errors import FlavtagError
+from flavtag.io import podio
+from flavtag.io.root import Entries, RootSource
+from flavtag.io.source import Chooser, first_of
+from flavtag.records import flat
+from flavtag.records.events import field_from_tracks
+from flavtag.records.reference import move_to_origin
+from flavtag.truth import GeneratorRecord, Truth
+
+_ROLES = ("particles", "tracks", "muons", "electrons", "mc_particles", "truth_links")
+_HELIX = {"d0": "D0", "phi": "phi", "omega": "omega", "z0": "Z0", "tan_lambda": "tanLambda"}
+_COVARIANCES = ("covMatrix.values[21]", "covMatrix.values", "covMatrix[21]", "covMatrix[15]", "covMatrix")
+_LINK_ENDS = (("_{}_from", "_{}_to"), ("_{}_rec", "_{}_sim"), ("{}#0", "{}#1"))
+_LEPTONS = (("muons", "Muon", "is_muon", 13), ("electrons", "Electron", "is_electron", 11))
+_AT_IP = 1
+_PACKED_WEIGHT = 10_000  # the track's share per mille, plus this times the cluster's
+
+
+class Edm4hepSource(RootSource):
+    """Reconstructed particles: each charged one gives its first track, and the rest are neutrals."""
+
+    format = "EDM4hep"
+
+    def __init__(self, file: Any, overrides: Mapping[str, str]) -> None:
+        super().__init__(file, file["events"])
+        self._ids = podio.collection_ids(file)
+        chooser = Chooser(overrides, _ROLES)
+        self._choose_particles_and_tracks(chooser)
+        subsets = [re.sub("(_objIdx|#0)$", "", name) for name in self.having("index")]
+        for role, name, _, _ in _LEPTONS:
+            chooser.choose(role, subsets, first_of([name], subsets))
+        self._choose_truth(chooser)
+        self.collections = chooser.chosen
+        stored = self.probe.first("magFieldBz", 0.0, np.float64)
+        if stored.any():
+            self.b_field = round(float(stored[stored != 0][0]), 6)
+        else:
+            charged, _, states = self._charged_states(self.probe, self._tracks)
+            p = self.probe.stack(f"{self._particles}.momentum.", "xy")[charged]
+            omega = self.probe.values(f"{self._states(self._tracks)}.omega")[states]
+            charge = np.sign(self.probe.values(f"{self._particles}.charge")[charged])
+            self.b_field = field_from_tracks(np.hypot(*p.T), omega, charge)
+
+    def _track_links(self, particles: str) -> Any:
+        return podio.side_branch(self.probe, "index", f"_{particles}_tracks", f"{particles}#1")
+
+    def _states(self, tracks: str) -> Any:
+        return podio.side_branch(self.probe, "D0", f"_{tracks}_trackStates", f"{tracks}_1")
+
+    def _choose_particles_and_tracks(self, chooser: Chooser) -> None:
+        tracks = [name for name in self.having("trackStates_begin") if self._states(name)]
+        if not tracks:
+            raise FlavtagError("it has no collection of tracks: use a file that keeps its tracks")
+        candidates = self.having("tracks_begin", "energy", "momentum.x", "charge")
+        particles = [name for name in candidates if self._track_links(name)]
+        if not particles:
+            raise FlavtagError(
+                "it has no reconstructed particles with links to tracks: run particle flow first"
+            )
+        default = first_of(("PandoraPFOs", "ReconstructedParticles"), particles) or max(
+            particles, key=lambda name: self.probe.offsets(f"{self._track_links(name)}.index")[-1]
+        )
+        self._particles = chooser.choose("particles", particles, default)
+        used = self.probe.values(f"{self._track_links(self._particles)}.collectionID")
+        identifiers, counts = np.unique(used, return_counts=True)
+        self._track_id = int(identifiers[counts.argmax()]) if len(used) else None
+        linked = [name for name in tracks if self._ids.get(name, -1) == self._track_id]
+        default = linked[0] if linked else min(tracks, key=self._mismatch)
+        self._tracks = chooser.choose("tracks", tracks, default)
+        if self._tracks not in linked and len(used) and self._mismatch(self._tracks) > 0.1:
+            raise FlavtagError(
+                f"the tracks in {self._tracks} do not match the particles in {self._particles}: "
+                "name a pair that belongs together, with collections= or --collection"
+            )
+
+    def _mismatch(self, tracks: str) -> float:
+        """The typical angle between the particles and the tracks that their links would give."""
+        charged, _, states = self._charged_states(self.probe, tracks)
+        if not len(charged):
+            return np.inf
+        px, py, pz = self.probe.stack(f"{self._particles}.momentum.", "xyz")[charged].T
+        dip = np.arctan(self.probe.values(f"{self._states(tracks)}.tanLambda")[states])
+        return float(np.median(abs(dip - np.arctan2(pz, np.hypot(px, py)))))
+
+    def _choose_truth(self, chooser: Chooser) -> None:
+        generated = self.having("generatorStatus", "PDG", "parents_begin")
+        default = first_of(("MCParticles", "Particle", "MCParticle", *generated), generated)
+        self._generated = chooser.choose("mc_particles", generated, default)
+        links = [name for name in self.having("weight") if self._link_ends(name)]
+        named = [name for name in links if re.search("RecoMC|MCReco", name)]
+        default = first_of(("RecoMCTruthLink", "MCRecoAssociations", *named), links)
+        self._truth_links = chooser.choose("truth_links", links, default if generated else None)
+
+    def _link_ends(self, links: str) -> Any:
+        spellings = [[end.format(links) for end in ends] for ends in _LINK_ENDS]
+        return next((e for e in spellings if all(f"{n}.index" in self.probe for n in e)), None)
+
+    def _charged_states(self, entries: Entries, tracks: str) -> tuple[Array, Array, Array]:
+        """The flat indices of the charged particles with a track, of those, and of their states."""
+        links, states = self._track_links(self._particles), self._states(tracks)
+        track_offsets = entries.offsets(f"{tracks}.trackStates_begin")
+        first_link = podio.first_in_range(
+            entries, self._particles, "tracks", entries.offsets(f"{links}.index")
+        )
+        track = podio.pick(podio.targets(entries, links, track_offsets, self._track_id), first_link)
+        state = podio.first_in_range(entries, tracks, "trackStates", entries.offsets(f"{states}.D0"))
+        # The state at the interaction point is preferred to the first.
+        at_ip = np.append(np.flatnonzero(entries.values(f"{states}.location") == _AT_IP), 2**62)
+        count = entries.values(f"{tracks}.trackStates_end", np.int64)
+        count = count - entries.values(f"{tracks}.trackStates_begin")
+        preferred = at_ip[np.searchsorted(at_ip, state)]
+        state = podio.pick(np.where((state >= 0) & (preferred < state + count), preferred, state), track)
+        charged = np.flatnonzero((state >= 0) & (entries.values(f"{self._particles}.charge") != 0))
+        return charged, track[charged], state[charged]
+
+    def convert(self, entries: Entries, b_field: float | None) -> dict[str, flat.Column]:
+        prefix = f"{self._particles}."
+        offsets = entries.offsets(f"{prefix}energy")
+        charged, track, states = self._charged_states(entries, self._tracks)
+        is_neutral = np.ones(offsets[-1], bool)
+        is_neutral[charged] = False
+        neutral = np.flatnonzero(is_neutral)
+        track_offsets, neutral_offsets = (np.searchsorted(i, offsets) for i in (charged, neutral))
+        local = (np.arange(offsets[-1]) - offsets[flat.parents(offsets)]).astype(np.int32)
+        species = abs(entries.values(prefix + ("PDG" if f"{prefix}PDG" in entries else "type")))
+
+        px, py, pz = entries.stack(f"{prefix}momentum.", "xyz")[neutral].T
+        neutrals: dict[str, flat.Column] = {
+            **{"px": px, "py": py, "pz": pz, "energy": entries.values(f"{prefix}energy")[neutral]},
+            **{"is_photon": species[neutral] == 22, "has_photon_id": species[neutral] != 0},
+            "particle": local[neutral],
+        }
+        tracks: dict[str, flat.Column] = {
+            **self._helices(entries, states),
+            **self._fit_quality(entries, track),
+            **self._lepton_flags(entries, offsets, species, charged),
+            "charge": np.sign(entries.values(f"{prefix}charge")[charged]).astype(np.int8),
+            "particle": local[charged],
+        }
+        events: dict[str, flat.Column] = {
+            "run": entries.first("EventHeader.runNumber", 0, np.int64),
+            "event": entries.first("EventHeader.eventNumber", entries.numbers(), np.int64),
+            "weight": entries.first("EventHeader.weight", 1.0, np.float64),
+        }
+        if self._generated:
+            truth, links = Truth(self._generator_record(entries)), self._true_index(entries, offsets)
+            tracks |= truth.track_fields(track_offsets, links[charged])
+            neutrals |= truth.neutral_fields(neutral_offsets, links[neutral])
+            events |= truth.event_fields()
+        events["tracks"] = flat.nest(track_offsets, flat.records(tracks))
+        events["neutrals"] = flat.nest(neutral_offsets, flat.records(neutrals))
+        return events
+
+    def _helices(self, entries: Entries, states: Array) -> dict[str, Array]:
+        prefix = f"{self._states(self._tracks)}."
+        helix = {name: entries.values(prefix + member)[states] for name, member in _HELIX.items()}
+        member = next(name for name in _COVARIANCES if prefix + name in entries)
+        # The last row of a 6 x 6 matrix is time.
+        helix["cov"] = entries.values(prefix + member)[:, :15][states].astype(np.float64)
+        reference = entries.stack(f"{prefix}referencePoint.", "xyz")[states]
+        elsewhere = np.flatnonzero(reference.any(axis=1))
+        if len(elsewhere):
+            given = {name: values[elsewhere] for name, values in helix.items()}
+            for name, values in move_to_origin(given, reference[elsewhere]).items():
+                helix[name][elsewhere] = values
+        return helix
+
+    def _fit_quality(self, entries: Entries, track: Array) -> dict[str, Array]:
+        if f"{self._tracks}.ndf" not in entries:
+            return {}
+        ndf = entries.values(f"{self._tracks}.ndf", np.int16)[track]
+        chi2 = entries.values(f"{self._tracks}.chi2", np.float32)[track]
+        return {"chi2": np.where(ndf > 0, chi2, -1), "ndf": np.where(ndf > 0, ndf, -1)}
+
+    def _lepton_flags(
+        self, entries: Entries, offsets: Array, species: Array, charged: Array
+    ) -> dict[str, Array]:
+        flags = {"has_lepton_id": species[charged] != 0}
+        for role, _, flag, code in _LEPTONS:
+            is_lepton = species == code
+            if role in self.collections:
+                # Files from Delphes list identified leptons, and any species in them is truth.
+                name = self.collections[role]
+                subset: Any = podio.side_branch(entries, "index", f"{name}_objIdx", f"{name}#0")
+                listed = podio.targets(entries, subset, offsets, self._ids.get(self._particles))
+                is_lepton = np.zeros(len(species), bool)
+                is_lepton[listed[listed >= 0]] = True
+                flags["has_lepton_id"][:] = True
+            flags[flag] = is_lepton[charged]
+        return flags
+
+    def _generator_record(self, entries: Entries) -> GeneratorRecord:
+        name = self._generated
+        parents: Any = podio.side_branch(entries, "index", f"_{name}_parents", f"{name}#0")
+        first = podio.first_in_range(entries, name, "parents", entries.offsets(f"{parents}.index"))
+        momentum = entries.stack(f"{name}.momentum.", "xyz")
+        energy = np.sqrt(np.einsum("ij,ij->i", momentum, momentum) + entries.values(f"{name}.mass") ** 2)
+        return GeneratorRecord(
+            entries.offsets(f"{name}.PDG"),
+            entries.values(f"{name}.PDG"),
+            podio.pick(entries.values(f"{parents}.index"), first),
+            entries.values(f"{name}.generatorStatus") == 1,
+            np.column_stack([momentum, energy]),
+            entries.stack(f"{name}.vertex.", "xyz"),
+        )
+
+    def _true_index(self, entries: Entries, offsets: Array) -> Array:
+        """For each particle, the generated one with the largest share in its track, or -1."""
+        links = np.full(offsets[-1] + 1, -1)  # the last takes the links that lead nowhere
+        if self._truth_links:
+            reconstructed, generated = self._link_ends(self._truth_links)
+            particle = podio.targets(entries, reconstructed, offsets, self._ids.get(self._particles))
+            weight = entries.values(f"{self._truth_links}.weight", np.float64)
+            cluster_share, track_share = np.divmod(weight, _PACKED_WEIGHT)
+            score = track_share * _PACKED_WEIGHT + cluster_share
+            best = np.full(len(links), -np.inf)
+            np.maximum.at(best, particle, score)
+            wins = score == best[particle]
+            links[particle[wins]] = entries.values(f"{generated}.index")[wins]
+        return links[:-1]

@@ -1,0 +1,59 @@
+"""The tracks and neutrals that go into jets."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from flavtag._jit import Array
+from flavtag.errors import FlavtagError
+from flavtag.records import flat
+from flavtag.records.jets import Links
+from flavtag.records.particles import Momenta, pack_momenta
+from flavtag.records.tracks import Tracks, pack_tracks
+
+
+class Particles(NamedTuple):
+    """Both collections, with flat masks of those to use."""
+
+    tracks: Tracks
+    neutrals: Momenta
+    use_track: Array
+    use_neutral: Array
+
+    def left_out(self) -> flat.Column:
+        """The indices of the particles not to use."""
+        return flat.records(
+            {
+                "tracks": _indices(self.tracks.offsets, ~self.use_track).column(),
+                "neutrals": _indices(self.neutrals.offsets, ~self.use_neutral).column(),
+            }
+        )
+
+
+def _indices(offsets: Array, mask: Array) -> Links:
+    chosen = np.flatnonzero(mask)
+    new_offsets = np.searchsorted(chosen, offsets)
+    return Links(new_offsets, chosen - offsets[flat.parents(new_offsets)])
+
+
+def select_particles(tracks: Any, neutrals: Any, *masks: Any) -> Particles:
+    """Particles with a valid momentum that none of the masks, which may be None, leaves out."""
+    tracks, neutrals = pack_tracks(tracks), pack_momenta(neutrals, "neutrals")
+    flat.check_same_events(tracks=tracks.offsets, neutrals=neutrals.offsets)
+    use = {"tracks": tracks.rows["has_momentum"].copy(), "neutrals": neutrals.valid()}
+    offsets = {"tracks": tracks.offsets, "neutrals": neutrals.offsets}
+    for mask in masks:
+        if mask is None:
+            continue
+        names = list(mask) if isinstance(mask, dict) else mask.fields
+        if not names or not set(names) <= set(use):
+            raise FlavtagError('exclude must hold masks named "tracks", "neutrals" or both')
+        for name in names:
+            mask_offsets, flags = flat.unnest(flat.layout_of(mask[name]), f"the mask of {name}")
+            values = flat.numbers(flags, None, False)
+            if not np.array_equal(mask_offsets, offsets[name]) or (
+                len(values) and values.dtype != bool
+            ):
+                raise FlavtagError(f"exclude needs one true or false for each of the {name}")
+            use[name] &= ~values.astype(bool)
+    return Particles(tracks, neutrals, use["tracks"], use["neutrals"])

@@ -1,0 +1,99 @@
+"""Tracks as kernels read them."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from flavtag._jit import Array, kernel
+from flavtag.errors import FlavtagError
+from flavtag.helix import PARAMETERS, is_positive_definite
+from flavtag.records import flat
+
+# Past this an event is flagged at once. Pile-up 200 at the LHC gives about half as many.
+MAX_TRACKS = 6000
+
+_HELIX = ("d0", "cos_phi", "sin_phi", "omega", "radius", "z0", "tan_lambda")
+TRACK = np.dtype(
+    [
+        *((name, "f8") for name in _HELIX),  # radius is 1 / omega, with its sign
+        ("cov", "f8", (15,)),
+        *((name, "f8") for name in ("px", "py", "pz", "energy", "pt")),
+        ("n_vertex_hits", "i2"),  # -1 if unknown
+        ("charge", "i1"),
+        ("is_muon", "?"),
+        ("is_electron", "?"),
+        ("has_momentum", "?"),  # fit for a jet
+        ("usable", "?"),  # fit for a vertex too
+    ],
+    align=True,
+)
+
+
+class Tracks(NamedTuple):
+    """The tracks of many events."""
+
+    offsets: Array
+    rows: Array  # of TRACK
+
+
+def pack_tracks(tracks: Any) -> Tracks:
+    """Flatten tracks once. Steps take the result in place of the array, and share it."""
+    if isinstance(tracks, Tracks):
+        return tracks
+    source = flat.Collection(tracks, "tracks")
+    if len(source) and "pt" not in source:
+        raise FlavtagError(
+            "these tracks have no `pt`: take them from flavtag.read, or from flavtag.as_events"
+        )
+    return Tracks(source.offsets, track_rows(source))
+
+
+def track_rows(source: flat.Columns) -> Array:
+    """The rows of flat tracks. Without `pt` they serve geometry only."""
+    rows = np.empty(len(source), TRACK)
+    _fill_rows(
+        rows,
+        tuple(source.floats(name) for name in PARAMETERS),
+        source.matrix("cov", 15),
+        source.floats("pt") if "pt" in source else np.zeros(len(source)),
+        source.optional("mass", np.float64, 0.0),
+        source.optional("charge", np.int8, 0),
+        source.optional("n_vertex_hits", np.int16, -1),
+        source.optional("is_muon", bool, False),
+        source.optional("is_electron", bool, False),
+    )
+    return rows
+
+
+@kernel
+def _fill_rows(
+    rows: Array,
+    helix: tuple[Array, ...],
+    cov: Array,
+    pt: Array,
+    mass: Array,
+    charge: Array,
+    n_vertex_hits: Array,
+    is_muon: Array,
+    is_electron: Array,
+) -> None:
+    d0, phi, omega, z0, tan_lambda = helix
+    scratch = np.empty((5, 5))
+    for i in range(len(rows)):
+        row = rows[i]
+        row.d0, row.omega, row.z0, row.tan_lambda = d0[i], omega[i], z0[i], tan_lambda[i]
+        row.cos_phi, row.sin_phi, row.radius = math.cos(phi[i]), math.sin(phi[i]), 1.0 / omega[i]
+        for k in range(15):
+            row.cov[k] = cov[i, k]
+        row.pt = pt[i]
+        row.px, row.py, row.pz = pt[i] * row.cos_phi, pt[i] * row.sin_phi, pt[i] * tan_lambda[i]
+        row.energy = math.sqrt(pt[i] * pt[i] + row.pz * row.pz + mass[i] * mass[i])
+        row.charge, row.n_vertex_hits = charge[i], n_vertex_hits[i]
+        row.is_muon, row.is_electron = is_muon[i], is_electron[i]
+        row.has_momentum = math.isfinite(row.energy + row.px) and pt[i] >= 0.0
+        row.usable = (
+            row.has_momentum
+            and math.isfinite(d0[i] + z0[i] + omega[i] + row.radius)
+            and is_positive_definite(row.cov, scratch)
+        )

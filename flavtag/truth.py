@@ -1,0 +1,200 @@
+"""Truth labels from a generator record, the same for every file format and for the simulation."""
+
+from typing import NamedTuple
+
+import awkward as ak
+import numpy as np
+from awkward.contents import Content
+
+from flavtag._jit import Array, helper, kernel
+from flavtag.records import flat
+from flavtag.records.particles import Momenta, momentum_rows, nearest_in_angle
+
+BOTTOM, CHARM, LIGHT = 5, 4, 0
+FLAVORS = {"b": BOTTOM, "c": CHARM, "light": LIGHT}
+# A track's `true_origin`: the kind of its nearest ancestor that flew.
+NO_LINK, FROM_PRIMARY, FROM_BOTTOM, FROM_CHARM, FROM_OTHER = -1, 0, 1, 2, 3
+
+_LONG_LIVED = (15, 130, 211, 310, 321, 3112, 3122, 3222, 3312, 3322, 3334)
+_DOUBLY_HEAVY = (541, 4412, 4422, 4432)  # these decay weakly, yet keep a heavy quark
+_MAX_GENERATIONS = 64  # also ends a loop in a damaged record
+# A hadron further than 1 rad from every jet, as one that left along the beam, labels none.
+_MIN_COS_TO_JET = 0.54
+
+
+class GeneratorRecord(NamedTuple):
+    """The true particles of many events, flat."""
+
+    offsets: Array
+    pdg: Array
+    parent: Array  # the first one's index in the event, or -1
+    is_final: Array  # the generator left it undecayed
+    p4: Array  # (n, 4): px, py, pz, energy
+    vertex: Array  # (n, 3): where it was made
+
+
+class Truth:
+    """Labels for reconstructed particles, from their links into a generator record."""
+
+    def __init__(self, record: GeneratorRecord) -> None:
+        self._record = record = GeneratorRecord(
+            *map(flat.buffer, record[:4], (np.int64, np.int64, np.int64, bool)), *record[4:]
+        )
+        # For each particle: its kind as a parent, and its parent, b and c ancestor that flew.
+        self._kind = np.zeros(len(record.pdg), np.int8)
+        self._ancestors = np.full((len(record.pdg), 3), -1, np.int32)
+        self._prompt = np.full(len(record.offsets) - 1, -1)
+        energy = flat.buffer(record.p4[:, 3], np.float64)
+        _trace(*record[:4], energy, self._kind, self._ancestors, self._prompt)
+
+    def _flat_index(self, offsets: Array, links: Array) -> tuple[Array, Array]:
+        """Each link's place in the flat record or -1, and where its event starts there."""
+        events = flat.parents(offsets)
+        starts, stops = self._record.offsets[events], self._record.offsets[events + 1]
+        return np.where((links >= 0) & (starts + links < stops), starts + links, -1), starts
+
+    def neutral_fields(self, offsets: Array, links: Array) -> dict[str, flat.Column]:
+        index, _ = self._flat_index(offsets, links)
+        return {"true_pdg": _pick(self._record.pdg, index, 0).astype(np.int32)}
+
+    def track_fields(self, offsets: Array, links: Array) -> dict[str, flat.Column]:
+        """`links` holds each track's index in its event's record, or -1."""
+        index, starts = self._flat_index(offsets, links)
+        parent, b_ancestor, c_ancestor = _pick(self._ancestors, index, -1).T
+        flat_parent = np.where(parent >= 0, starts + parent, -1)
+        origin = _pick(self._kind, flat_parent, FROM_PRIMARY)
+        origin[index < 0] = NO_LINK
+        x, y, z = _pick(self._record.vertex, index, 0).astype(np.float32).T
+        return {
+            "true_pdg": _pick(self._record.pdg, index, 0).astype(np.int32),
+            "true_origin": origin,
+            "true_parent": parent,
+            "true_parent_pdg": _pick(self._record.pdg, flat_parent, 0).astype(np.int32),
+            "true_b_ancestor": b_ancestor,
+            "true_c_ancestor": c_ancestor,
+            **{"true_x": x, "true_y": y, "true_z": z},
+        }
+
+    def event_fields(self) -> dict[str, flat.Column]:
+        """The true collision point, and the weakly decaying b and c hadrons."""
+        record = self._record
+        heavy = np.flatnonzero((self._kind == FROM_BOTTOM) | (self._kind == FROM_CHARM))
+        offsets = np.searchsorted(heavy, record.offsets)
+        px, py, pz, energy = record.p4[heavy].astype(np.float32).T
+        hadrons = {
+            **{"px": px, "py": py, "pz": pz, "energy": energy},
+            "pdg": record.pdg[heavy].astype(np.int32),
+            "id": (heavy - record.offsets[flat.parents(offsets)]).astype(np.int32),
+            "b_ancestor": self._ancestors[heavy, 1],
+        }
+        point = _pick(record.vertex, self._prompt, 0).astype(np.float64)
+        return {
+            "true_pv": flat.records(dict(zip("xyz", point.T, strict=True)), "Vector3D"),
+            "true_hadrons": flat.nest(offsets, flat.records(hadrons, "Momentum4D")),
+        }
+
+
+def _pick(values: Array, index: Array, missing: int) -> Array:
+    if not len(values):
+        return np.full(index.shape + values.shape[1:], missing, values.dtype)
+    picked = values.take(index, axis=0)
+    picked[index < 0] = missing
+    return picked
+
+
+def jet_flavors(jets: ak.Array, hadrons: ak.Array) -> ak.Array:
+    """5 for a jet that is the nearest to a b hadron, else 4 for a c hadron, else 0."""
+    source = flat.Collection(jets, "jets")
+    axes = Momenta(source.offsets, momentum_rows(source))
+    return flat.wrap(flat.nest(source.offsets, flavors_of(axes, hadrons)))
+
+
+def flavors_of(jets: Momenta, hadrons: ak.Array | Content) -> Array:
+    source = flat.Collection(hadrons, "true hadrons")
+    flat.check_same_events(jets=jets.offsets, hadrons=source.offsets)
+    nearest = nearest_in_angle(source.offsets, momentum_rows(source), jets, _MIN_COS_TO_JET)
+    code = abs(flat.numbers(source["pdg"], np.int64, 0))
+    heaviest = np.maximum(code // 100 % 10, code // 1000 % 10)
+    # The charm from a b decay would otherwise label a neighbouring jet.
+    from_bottom = source.optional("b_ancestor", np.int64, -1) >= 0
+    flavors = np.full(len(jets.rows), LIGHT, np.int8)
+    flavors[nearest[(nearest >= 0) & (heaviest == CHARM) & ~from_bottom]] = CHARM
+    flavors[nearest[(nearest >= 0) & (heaviest == BOTTOM)]] = BOTTOM
+    return flavors
+
+
+@helper
+def _is_hadron(code: int) -> bool:
+    # Diquarks have no third digit for a quark; strings and clusters are below 100.
+    return code > 100 and code // 10 % 10 != 0
+
+
+@helper
+def _open_flavor(code: int) -> int:
+    """5 or 4 for a hadron with open bottom or charm, else 0."""
+    first, second, third = code // 1000 % 10, code // 100 % 10, code // 10 % 10
+    if not _is_hadron(code) or code >= 1_000_000 or (first == 0 and second == third):
+        return 0
+    heaviest = max(first, second)
+    return heaviest if heaviest in (BOTTOM, CHARM) else 0
+
+
+@kernel
+def _trace(
+    offsets: Array,
+    all_pdg: Array,
+    all_parents: Array,
+    all_final: Array,
+    all_energies: Array,
+    all_kinds: Array,
+    all_ancestors: Array,
+    prompt: Array,
+) -> None:
+    for event in range(len(offsets) - 1):
+        rows = slice(offsets[event], offsets[event + 1])
+        pdg, parents, is_final = all_pdg[rows], all_parents[rows], all_final[rows]
+        kinds, ancestors, energies = all_kinds[rows], all_ancestors[rows], all_energies[rows]
+        _classify(pdg, parents, is_final, kinds)
+        best_score = -1.0
+        for i in range(len(pdg)):
+            _climb(i, pdg, parents, kinds, ancestors[i])
+            # Some files leave beams, partons and decayed hadrons at the origin, so the collision
+            # point is that of a final particle: a hadron, if there is one.
+            score = energies[i] + (1e6 if _is_hadron(abs(pdg[i])) else 0.0)
+            if is_final[i] and ancestors[i, 0] < 0 and score > best_score:
+                prompt[event], best_score = offsets[event] + i, score
+
+
+@helper
+def _classify(pdg: Array, parents: Array, is_final: Array, kinds: Array) -> None:
+    """Set the origin that each particle gives its descendants, if it flies."""
+    for i in range(len(pdg)):
+        code = abs(pdg[i])
+        flavor = _open_flavor(code)
+        if flavor:
+            kinds[i] = FROM_BOTTOM if flavor == BOTTOM else FROM_CHARM
+        elif is_final[i] or code in _LONG_LIVED:
+            # Whatever comes from a final particle was made in the detector.
+            kinds[i] = FROM_OTHER
+    # An excited heavy hadron, or a copy before mixing or radiation, has not flown yet.
+    for i in range(len(pdg)):
+        parent = parents[i]
+        if 0 <= parent < len(pdg) and kinds[parent] != FROM_PRIMARY and not is_final[parent]:
+            code, own = abs(pdg[parent]), abs(pdg[i])
+            same_flavor = _open_flavor(code) != 0 and _open_flavor(code) == _open_flavor(own)
+            if code == own or (same_flavor and code not in _DOUBLY_HEAVY):
+                kinds[parent] = FROM_PRIMARY
+
+
+@helper
+def _climb(i: int, pdg: Array, parents: Array, kinds: Array, ancestors: Array) -> None:
+    for _ in range(_MAX_GENERATIONS):
+        i = parents[i]
+        if not 0 <= i < len(pdg) or abs(pdg[i]) <= 6 or abs(pdg[i]) == 21:
+            return
+        if kinds[i] != FROM_PRIMARY and ancestors[0] < 0:
+            ancestors[0] = i
+        if kinds[i] == FROM_BOTTOM:
+            ancestors[1] = i
+        if kinds[i] == FROM_CHARM and ancestors[2] < 0:
+            ancestors[2] = i

@@ -1,0 +1,152 @@
+"""The tear-down primary vertex finder (LCFIPlus paper, section 2.2)."""
+
+import dataclasses
+import math
+
+import awkward as ak
+import numpy as np
+
+from flavtag._jit import Array, Row, helper, kernel
+from flavtag._maths import Vector, position
+from flavtag._maths import within
+from flavtag._settings import Settings, as_row
+from flavtag.helix import approach
+from flavtag.records import flat
+from flavtag.records.beamspot import BeamSpotLike
+from flavtag.records.tracks import MAX_TRACKS, Tracks, pack_tracks
+from flavtag.records.vertices import (
+    BEAMSPOT,
+    OK,
+    SINGULAR,
+    TOO_FEW_TRACKS,
+    TOO_MANY_TRACKS,
+    VERTEX,
+    Vertices,
+    append_vertex,
+    empty_vertices,
+    place,
+    start_list,
+    vertex_fields,
+)
+from flavtag.vertexing.fitter import (
+    TOLERANCE,
+    Constraint,
+    constrained_axes,
+    constraint_from,
+    constraint_rows,
+    fit,
+    predict,
+)
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class PrimarySettings(Settings):
+    """Cuts of the tear-down finder."""
+
+    max_track_chi2: float = 25.0  # lower frees more heavy-flavour tracks, and more prompt ones
+    max_d0: float = 20.0  # mm from the beam line
+    max_z0: float = 20.0  # mm beyond 5 beam widths; with no beam spot, from the tracks' median
+    min_vertex_hits: int = 1
+
+
+def find_primary(
+    tracks: ak.Array, beamspot: BeamSpotLike = None, settings: PrimarySettings | None = None
+) -> ak.Array:
+    """Fit all of an event's tracks, and drop the worst until the rest agree.
+
+    With no `beamspot` the fit is unconstrained. With fewer than two tracks left the result is the
+    beam spot, or a failed vertex; `status` says which.
+    """
+    packed = pack_tracks(tracks)
+    primary = tear_down(packed, beamspot, settings or PrimarySettings())
+    return flat.wrap(flat.records(vertex_fields(primary, packed), "Vertex"))
+
+
+def tear_down(tracks: Tracks, beamspot: BeamSpotLike, settings: PrimarySettings) -> Vertices:
+    n_events = len(tracks.offsets) - 1
+    out = empty_vertices(n_events, n_events, len(tracks.rows))
+    _tear_down_events(tracks, constraint_rows(beamspot, n_events), as_row(settings), out)
+    return out
+
+
+@kernel
+def _tear_down_events(all_tracks: Tracks, constraints: Array, cuts: Row, out: Vertices) -> None:
+    vertex = np.empty(1, VERTEX)
+    members, heights = np.empty(MAX_TRACKS, np.int64), np.empty(MAX_TRACKS)
+    for event in range(len(constraints)):
+        tracks = all_tracks.rows[within(all_tracks.offsets, event)]
+        beam = constraint_from(constraints[event])
+        size = 0
+        if len(tracks) > MAX_TRACKS:
+            place(vertex[0], beam.point, TOO_MANY_TRACKS)
+        else:
+            size, start = _preselect(tracks, beam, cuts, members, heights)
+            size = _tear_down(tracks, members[:size], start, beam, cuts.max_track_chi2, vertex[0])
+        start_list(out, event)
+        append_vertex(out, event, vertex[0], members[:size])
+
+
+@helper
+def _preselect(
+    tracks: Array, beam: Constraint, cuts: Row, members: Array, heights: Array
+) -> tuple[int, Vector]:
+    """List the tracks near the beam. Return their number, and where to start the fit."""
+    size = 0
+    for t in range(len(tracks)):
+        track = tracks[t]
+        if track.usable and not 0 <= track.n_vertex_hits < cuts.min_vertex_hits:
+            near = approach(track, beam.point)
+            if abs(near.across) < cuts.max_d0:
+                members[size], heights[size] = t, -near.along_z
+                size += 1
+    centre, reach = 0.0, cuts.max_z0
+    if beam.weight[5] > 0.0:
+        reach += 5.0 / math.sqrt(beam.weight[5])
+    else:
+        centre = _median(heights[:size])
+    kept = 0
+    for k in range(size):
+        if abs(heights[k] - centre) < reach:
+            members[kept] = members[k]
+            kept += 1
+    return kept, (beam.point[0], beam.point[1], beam.point[2] + centre)
+
+
+@helper
+def _median(values: Array) -> float:
+    for k in range(len(values)):
+        below, at_most = 0, 0
+        for j in range(len(values)):
+            below += values[j] < values[k]
+            at_most += values[j] <= values[k]
+        if below <= len(values) // 2 < at_most:
+            return float(values[k])
+    return 0.0
+
+
+@helper
+def _tear_down(
+    tracks: Array, members: Array, start: Vector, beam: Constraint, max_chi2: float, vertex: Row
+) -> int:
+    """Return how many tracks stay, and leave them at the front of `members`."""
+    size = len(members)
+    while size >= 2:
+        # A rough fit is enough to name a track that is far beyond the cut.
+        fit(tracks, members[:size], start, beam, 1e3 * TOLERANCE, vertex)
+        if vertex.worst_chi2 < 1.5 * max_chi2:
+            fit(tracks, members[:size], position(vertex), beam, TOLERANCE, vertex)
+        if vertex.status == SINGULAR:
+            break
+        if vertex.worst_chi2 <= max_chi2:
+            vertex.status = OK
+            return size
+        start = predict(tracks[members[vertex.worst]], vertex, -1.0)[0]
+        size -= 1
+        for k in range(vertex.worst, size):
+            members[k] = members[k + 1]
+    place(vertex, beam.point, TOO_FEW_TRACKS)
+    if constrained_axes(beam) == 3:
+        vertex.status = BEAMSPOT
+        for k in (0, 2, 5):
+            vertex.cov[k] = 1.0 / beam.weight[k]
+    return 0
