@@ -4,7 +4,6 @@ import dataclasses
 import difflib
 import numbers
 from collections.abc import Iterator, Mapping
-from functools import cache
 from typing import Any, Self, get_args
 
 import numpy as np
@@ -69,7 +68,6 @@ def leaves(values: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, A
             yield prefix + name, value
 
 
-@cache
 def _dtype(kind: Any) -> np.dtype[Any]:
     if not dataclasses.is_dataclass(kind):
         return np.dtype(kind)
@@ -79,4 +77,4 @@ def _dtype(kind: Any) -> np.dtype[Any]:
 
 def as_row(settings: Settings) -> Row:
     """The settings as a structured scalar, which kernels read by the same names."""
-    return np.array([dataclasses.astuple(settings)], _dtype(type(settings)))[0]  # type: ignore[arg-type]
+    return np.array([dataclasses.astuple(settings)], _dtype(type(settings)))[0]

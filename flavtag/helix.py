@@ -153,18 +153,22 @@ def impact(track: Row, vertex: Row) -> Impact:
 
 
 @inline
-def is_displaced(ip: Impact, significance: float) -> bool:
+def is_displaced(ip: Impact | Row, significance: float) -> bool:
     """Whether d0 or z0 exceeds that many of the track's own errors."""
     return abs(ip.d0) > significance * ip.d0_error or abs(ip.z0) > significance * ip.z0_error
 
 
 @inline
-def lifetime_signed(ip: Impact, axis: Vector) -> tuple[float, float]:
-    """The d0 and z0 significances, positive where the track crosses `axis` ahead of the vertex."""
-    side = ip.left[0] * axis[0] + ip.left[1] * axis[1]
+def lifetime_signed(track: Row, ip: Impact, axis: Vector) -> Vector:
+    """The significances in d0, z0 and both: positive if the closest approach is along `axis`."""
+    left = ip.left[0] * axis[0] + ip.left[1] * axis[1]
+    ahead = ip.left[1] * axis[0] - ip.left[0] * axis[1]
+    up = (axis[2] - track.tan_lambda * ahead) / (1.0 + track.tan_lambda**2)
+    both = math.sqrt(ip.d0_significance**2 + ip.z0_significance**2)
     return (
-        ip.d0_significance if side >= 0.0 else -ip.d0_significance,
+        ip.d0_significance if left >= 0.0 else -ip.d0_significance,
         ip.z0_significance if axis[2] >= 0.0 else -ip.z0_significance,
+        both if ip.d0 * left + ip.z0 * up >= 0.0 else -both,
     )
 
 
@@ -197,7 +201,7 @@ def momentum_at(track: Row, point: Vector) -> Vector:
 
 @helper
 def circle_crossings(a: Row, b: Row) -> tuple[float, float, float, float]:
-    """(x, y) of both crossings of two tracks' circles, or twice the point where they nearly do."""
+    """(x, y) of both crossings of two circles, the inner first, or twice their nearest point."""
     ax, ay = (a.radius - a.d0) * a.sin_phi, (a.d0 - a.radius) * a.cos_phi
     bx, by = (b.radius - b.d0) * b.sin_phi, (b.d0 - b.radius) * b.cos_phi
     ra, rb = abs(a.radius), abs(b.radius)
@@ -214,6 +218,7 @@ def circle_crossings(a: Row, b: Row) -> tuple[float, float, float, float]:
     else:
         aside = math.sqrt(abs((ra - along) * (ra + along)))
     x, y = ax + along * ux, ay + along * uy
+    aside = math.copysign(aside, x * uy - y * ux)
     return x - aside * uy, y + aside * ux, x + aside * uy, y - aside * ux
 
 

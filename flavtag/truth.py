@@ -37,8 +37,8 @@ class Truth:
     """Labels for reconstructed particles, from their links into a generator record."""
 
     def __init__(self, record: GeneratorRecord) -> None:
-        self._record = record = GeneratorRecord(
-            *map(flat.buffer, record[:4], (np.int64, np.int64, np.int64, bool)), *record[4:]
+        self._record = record = record._replace(
+            pdg=flat.buffer(record.pdg, np.int64), parent=flat.buffer(record.parent, np.int64)
         )
         # For each particle: its kind as a parent, and its parent, b and c ancestor that flew.
         self._kind = np.zeros(len(record.pdg), np.int8)

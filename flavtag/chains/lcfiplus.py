@@ -111,8 +111,8 @@ def _any_in(offsets: Array, mask: Array) -> Array:
 def _flag_particles(particles: Particles) -> Array:
     tracks, neutrals = particles.tracks, particles.neutrals
     status = np.zeros(len(tracks.offsets) - 1, np.int16)
-    status[_any_in(tracks.offsets, ~tracks.rows["usable"])] |= Status.BAD_TRACKS.value
-    status[_any_in(neutrals.offsets, ~particles.use_neutral)] |= Status.BAD_NEUTRALS.value
+    status[_any_in(tracks.offsets, ~tracks.rows["usable"])] |= Status.BAD_TRACKS
+    status[_any_in(neutrals.offsets, ~particles.use_neutral)] |= Status.BAD_NEUTRALS
     return status
 
 
@@ -120,7 +120,7 @@ def _flag_vertices(found: BuildUp) -> Array:
     primary = found.primary.rows["status"]
     return np.select(
         [found.too_large, primary == VertexStatus.BEAMSPOT, primary != VertexStatus.OK],
-        [Status.TOO_LARGE.value, Status.PRIMARY_IS_BEAMSPOT.value, Status.NO_PRIMARY.value],
+        [Status.TOO_LARGE, Status.PRIMARY_IS_BEAMSPOT, Status.NO_PRIMARY],
     ).astype(np.int16)
 
 
@@ -129,5 +129,5 @@ def _taggable(jets: Jets, tracks: Tracks, status: Array) -> Array:
     events, links = jets.events(), jets.tracks
     starts = np.repeat(tracks.offsets[events], np.diff(links.offsets))
     usable = tracks.rows["usable"][starts + links.indices[: links.offsets[-1]]]
-    failed = status & (Status.NO_PRIMARY | Status.TOO_LARGE).value != 0
+    failed = status & (Status.NO_PRIMARY | Status.TOO_LARGE) != 0
     return np.asarray((np.diff(flat.selected_offsets(links.offsets, usable)) > 0) & ~failed[events])

@@ -110,7 +110,9 @@ class DelphesSource(RootSource):
             # TrackSmearing stores no curvature, and gives D0 the opposite sign.
             d0 = -d0
             with np.errstate(all="ignore"):
-                omega = (member("Charge") * CURVATURE_PER_TESLA * b_field / member("PT")).astype("f4")
+                omega = (member("Charge") * CURVATURE_PER_TESLA * b_field / member("PT")).astype(
+                    "f4"
+                )
                 cov[:, 5] = (omega * member("ErrorPT") / member("PT")) ** 2
         helix = {"d0": d0, "phi": member("Phi"), "omega": omega, "z0": member("DZ")}
         return helix | {"tan_lambda": member("CtgTheta"), "cov": cov}

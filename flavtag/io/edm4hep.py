@@ -18,7 +18,13 @@ from flavtag.truth import GeneratorRecord, Truth
 
 _ROLES = ("particles", "tracks", "muons", "electrons", "mc_particles", "truth_links")
 _HELIX = {"d0": "D0", "phi": "phi", "omega": "omega", "z0": "Z0", "tan_lambda": "tanLambda"}
-_COVARIANCES = ("covMatrix.values[21]", "covMatrix.values", "covMatrix[21]", "covMatrix[15]", "covMatrix")
+_COVARIANCES = (
+    "covMatrix.values[21]",
+    "covMatrix.values",
+    "covMatrix[21]",
+    "covMatrix[15]",
+    "covMatrix",
+)
 _LINK_ENDS = (("_{}_from", "_{}_to"), ("_{}_rec", "_{}_sim"), ("{}#0", "{}#1"))
 _LEPTONS = (("muons", "Muon", "is_muon", 13), ("electrons", "Electron", "is_electron", 11))
 _AT_IP = 1
@@ -26,7 +32,7 @@ _PACKED_WEIGHT = 10_000  # the track's share per mille, plus this times the clus
 
 
 class Edm4hepSource(RootSource):
-    """Reconstructed particles: each charged one gives its first track, and the rest are neutrals."""
+    """Reconstructed particles: a charged one gives its first track, and the rest are neutrals."""
 
     format = "EDM4hep"
 
@@ -112,13 +118,17 @@ class Edm4hepSource(RootSource):
             entries, self._particles, "tracks", entries.offsets(f"{links}.index")
         )
         track = podio.pick(podio.targets(entries, links, track_offsets, self._track_id), first_link)
-        state = podio.first_in_range(entries, tracks, "trackStates", entries.offsets(f"{states}.D0"))
+        state = podio.first_in_range(
+            entries, tracks, "trackStates", entries.offsets(f"{states}.D0")
+        )
         # The state at the interaction point is preferred to the first.
         at_ip = np.append(np.flatnonzero(entries.values(f"{states}.location") == _AT_IP), 2**62)
         count = entries.values(f"{tracks}.trackStates_end", np.int64)
         count = count - entries.values(f"{tracks}.trackStates_begin")
         preferred = at_ip[np.searchsorted(at_ip, state)]
-        state = podio.pick(np.where((state >= 0) & (preferred < state + count), preferred, state), track)
+        state = podio.pick(
+            np.where((state >= 0) & (preferred < state + count), preferred, state), track
+        )
         charged = np.flatnonzero((state >= 0) & (entries.values(f"{self._particles}.charge") != 0))
         return charged, track[charged], state[charged]
 
@@ -152,7 +162,10 @@ class Edm4hepSource(RootSource):
             "weight": entries.first("EventHeader.weight", 1.0, np.float64),
         }
         if self._generated:
-            truth, links = Truth(self._generator_record(entries)), self._true_index(entries, offsets)
+            truth, links = (
+                Truth(self._generator_record(entries)),
+                self._true_index(entries, offsets),
+            )
             tracks |= truth.track_fields(track_offsets, links[charged])
             neutrals |= truth.neutral_fields(neutral_offsets, links[neutral])
             events |= truth.event_fields()
@@ -203,7 +216,9 @@ class Edm4hepSource(RootSource):
         parents: Any = podio.side_branch(entries, "index", f"_{name}_parents", f"{name}#0")
         first = podio.first_in_range(entries, name, "parents", entries.offsets(f"{parents}.index"))
         momentum = entries.stack(f"{name}.momentum.", "xyz")
-        energy = np.sqrt(np.einsum("ij,ij->i", momentum, momentum) + entries.values(f"{name}.mass") ** 2)
+        energy = np.sqrt(
+            np.einsum("ij,ij->i", momentum, momentum) + entries.values(f"{name}.mass") ** 2
+        )
         return GeneratorRecord(
             entries.offsets(f"{name}.PDG"),
             entries.values(f"{name}.PDG"),
@@ -218,7 +233,9 @@ class Edm4hepSource(RootSource):
         links = np.full(offsets[-1] + 1, -1)  # the last takes the links that lead nowhere
         if self._truth_links:
             reconstructed, generated = self._link_ends(self._truth_links)
-            particle = podio.targets(entries, reconstructed, offsets, self._ids.get(self._particles))
+            particle = podio.targets(
+                entries, reconstructed, offsets, self._ids.get(self._particles)
+            )
             weight = entries.values(f"{self._truth_links}.weight", np.float64)
             cluster_share, track_share = np.divmod(weight, _PACKED_WEIGHT)
             score = track_share * _PACKED_WEIGHT + cluster_share

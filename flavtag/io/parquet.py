@@ -8,7 +8,7 @@ from pathlib import Path
 import awkward as ak
 import numpy as np
 
-from flavtag._files import PathLike, replacing
+from flavtag._files import PathLike, check_writable, replacing
 from flavtag.errors import FlavtagError
 from flavtag.io.source import PROBE_EVENTS, Chooser, Source
 from flavtag.records import flat
@@ -34,9 +34,12 @@ class ParquetSource(Source):
         self._attrs = json.loads((self._file.schema_arrow.metadata or {}).get(_ATTRS_KEY, "{}"))
         stored_version = self._attrs.get("flavtag", {}).get("format_version", FORMAT_VERSION)
         if stored_version > FORMAT_VERSION:
-            raise FlavtagError(f"it has format version {stored_version}: upgrade flavtag to read it")
+            raise FlavtagError(
+                f"it has format version {stored_version}: upgrade flavtag to read it"
+            )
         if "tracks" not in self._file.schema_arrow.names:
             raise FlavtagError("it has no column `tracks`: see docs/formats.md for the layout")
+        self.has_jets = {"jets", "primary"} <= set(self._file.schema_arrow.names)
         self.b_field = None
         if "b_field" not in self._file.schema_arrow.names:
             self.b_field = stored_field(next(self.chunks(0, self.n_events, PROBE_EVENTS, None)))
@@ -72,13 +75,18 @@ class ParquetSource(Source):
         self._file.close()
 
 
+def check_destination(path: PathLike) -> None:
+    check_writable(path)
+    if Path(path).suffix.lower() == ".root":
+        raise FlavtagError(f"cannot write {path}: the output is Parquet, so name it .parquet")
+
+
 def write(events: ak.Array | Iterable[ak.Array], path: PathLike) -> None:
     """Write events, or chunks of them, with the settings that made them. `read` gives them back.
 
     The file appears only once it is complete.
     """
-    if Path(path).suffix.lower() == ".root":
-        raise FlavtagError(f"cannot write {path}: the output is Parquet, so name it .parquet")
+    check_destination(path)
     chunks = [events] if isinstance(events, ak.Array) else events
     with replacing(path) as temporary:
         ak.to_parquet_row_groups(

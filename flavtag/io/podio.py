@@ -10,7 +10,11 @@ from flavtag.records import flat
 
 # Where the names and IDs of the collections are, newest first.
 _ID_TABLES = (
-    ("podio_metadata", "events___CollectionTypeInfo.name", "events___CollectionTypeInfo.collectionID"),
+    (
+        "podio_metadata",
+        "events___CollectionTypeInfo.name",
+        "events___CollectionTypeInfo.collectionID",
+    ),
     ("podio_metadata", "events___idTable/m_names", "events___idTable/m_collectionIDs"),
     ("podio_metadata", "events_collectionNames", "events_collectionIDs"),
     ("metadata", "CollectionIDs/m_names", "CollectionIDs/m_collectionIDs"),

@@ -13,7 +13,7 @@ from flavtag.io.delphes import DelphesSource
 from flavtag.io.edm4hep import Edm4hepSource
 from flavtag.io.parquet import ParquetSource
 from flavtag.io.root import RootSource
-from flavtag.io.source import Source
+from flavtag.io.source import PROBE_EVENTS, Source
 from flavtag.records import as_events, flat
 from flavtag.records.beamspot import BeamSpotLike
 from flavtag.records.events import NO_FIELD, check_field
@@ -37,14 +37,19 @@ class EventFile:
         with self._naming_the_file():
             self._source = source = _open(path, collections)
             self.b_field = source.b_field if b_field is None else float(b_field)
+            self.has_jets = source.has_jets
+            probe = next(
+                source.chunks(0, min(len(self), PROBE_EVENTS), PROBE_EVENTS, self.b_field or 1.0)
+            )
             if isinstance(source, RootSource):
                 if b_field is not None:
                     check_field(b_field, source.b_field)
-                self._check_tracks(source)
+                self._check_tracks(source, probe)
+            elif b_field is None:
+                as_events(probe, b_field=self.b_field)  # names what the file lacks
 
-    def _check_tracks(self, source: RootSource) -> None:
+    def _check_tracks(self, source: RootSource, probe: ak.Array) -> None:
         """Refuse at once a file whose tracks were never measured."""
-        probe = next(source.chunks(0, source.probe.stop, max(source.probe.stop, 1), self.b_field or 1.0))
         usable = pack_tracks(as_events(probe, b_field=self.b_field or 1.0).tracks).rows["usable"]
         if len(usable) and not usable.any():
             raise FlavtagError(
@@ -160,7 +165,9 @@ def iterate(path: PathLike, chunk_size: int = CHUNK_SIZE, **options: Any) -> Ite
 def example(name: str = "zqq") -> ak.Array:
     """Simulated events that ship with flavtag: "zqq" holds equal parts of Z to b, c and uds."""
     folder = resources.files("flavtag") / "data"
-    names = sorted(f.name.removesuffix(".parquet") for f in folder.iterdir() if ".parquet" in f.name)
+    names = sorted(
+        f.name.removesuffix(".parquet") for f in folder.iterdir() if ".parquet" in f.name
+    )
     if name not in names:
         raise FlavtagError(f"unknown example {name!r}: use {', '.join(names)}")
     with resources.as_file(folder / f"{name}.parquet") as path:

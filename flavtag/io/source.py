@@ -19,6 +19,7 @@ class Source(abc.ABC):
     n_events: int
     collections: dict[str, str]  # the name chosen for each role
     b_field: float | None  # the file's own, if it gives one
+    has_jets = False  # whether flavtag has reconstructed these events
 
     @abc.abstractmethod
     def chunks(self, start: int, stop: int, size: int, b_field: float | None) -> Iterator[ak.Array]:
@@ -29,7 +30,9 @@ class Source(abc.ABC):
 
 
 def chunk_ranges(start: int, stop: int, size: int) -> list[tuple[int, int]]:
-    return [(first, min(first + size, stop)) for first in range(start, stop, size)] or [(stop, stop)]
+    return [(first, min(first + size, stop)) for first in range(start, stop, size)] or [
+        (stop, stop)
+    ]
 
 
 class Chooser:

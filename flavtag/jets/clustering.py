@@ -30,7 +30,7 @@ from flavtag.records.vertices import (
 MAX_PARTICLES = 15_000  # past this an event is flagged, and has no jets
 N_Y_VALUES = 9
 _LEFT_OUT = -2
-_FEW_PARTICLES, _TOO_LARGE = Status.FEW_PARTICLES.value, Status.TOO_LARGE.value
+_FEW_PARTICLES, _TOO_LARGE = Status.FEW_PARTICLES, Status.TOO_LARGE
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -113,7 +113,9 @@ def cluster(
     _cluster_events(particles, primary.rows, vertices, n_jets, as_row(settings), work, out)
     made = jets.offsets[-1]
     return out._replace(
-        jets=Jets(jets.offsets, jets.rows[:made], Links(tracks.offsets[: made + 1], tracks.indices)),
+        jets=Jets(
+            jets.offsets, jets.rows[:made], Links(tracks.offsets[: made + 1], tracks.indices)
+        ),
         neutrals=Links(neutrals.offsets[: made + 1], neutrals.indices),
     )
 
@@ -142,7 +144,10 @@ def _cluster_events(
         owner = scratch[0][: len(tracks) + len(neutrals)]
         _gather(tracks, particles.use_track[of_tracks], momenta, owner)
         _gather(
-            neutrals, particles.use_neutral[of_neutrals], momenta[len(tracks) :], owner[len(tracks) :]
+            neutrals,
+            particles.use_neutral[of_neutrals],
+            momenta[len(tracks) :],
+            owner[len(tracks) :],
         )
         n_seeds = 0
         if cuts.seeds and is_located(primaries[event]):

@@ -42,7 +42,7 @@ def selected_offsets(offsets: Array, keep: Array) -> Array:
     return offsets_from(keep)[offsets]
 
 
-def buffer(values: Any, dtype: DTypeLike) -> Array:
+def buffer(values: Any, dtype: DTypeLike | None) -> Array:
     # A read-only or strided array would make numba compile every kernel again.
     return np.require(values, dtype, ["C", "A", "W", "E"])
 
@@ -69,7 +69,9 @@ def unnest(layout: Content, what: str = "the array") -> tuple[Array, Content]:
     return offsets, content if content.length == offsets[-1] else content[: offsets[-1]]
 
 
-def numbers(layout: Content, dtype: DTypeLike = np.float64, missing: float = np.nan) -> Array:
+def numbers(
+    layout: Content, dtype: DTypeLike | None = np.float64, missing: float = np.nan
+) -> Array:
     """A contiguous buffer of one number in each row, with `missing` in place of None."""
     if not layout.is_numpy:
         layout = ak.fill_none(layout, missing, axis=None, highlevel=False)
@@ -99,6 +101,11 @@ class Columns:
                 f"{self.what} have no field {name!r}, only: {', '.join(self.names) or 'none'}"
             )
         return self.layout.content(name) if self.layout.is_record else self.layout[name]
+
+    def get(self, name: str) -> Content | None:
+        if name not in self.names:
+            return None
+        return self[name]
 
     def fields(self) -> dict[str, Column]:
         return {name: self[name] for name in self.names}
@@ -194,4 +201,6 @@ def concatenate(chunks: list[ak.Array]) -> ak.Array:
     """Chunks of one source as one array, with the first one's notes."""
     if len(chunks) == 1:
         return chunks[0]
-    return wrap(ak.concatenate([chunk.layout for chunk in chunks], highlevel=False), chunks[0].attrs)
+    return wrap(
+        ak.concatenate([chunk.layout for chunk in chunks], highlevel=False), chunks[0].attrs
+    )

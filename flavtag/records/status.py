@@ -1,6 +1,8 @@
-"""What can go wrong in an event or a vertex fit. Neither ever ends a job."""
+"""What can go wrong in an event or a vertex fit. Neither ever ends a job.
 
-import enum
+The values are plain integers, because awkward arrays cannot be compared with enums.
+"""
+
 import warnings
 from collections import Counter
 
@@ -10,7 +12,7 @@ from flavtag._jit import Array
 from flavtag.errors import DataQualityWarning
 
 
-class Status(enum.IntFlag):
+class Status:
     """The bits of an event's `status`."""
 
     BAD_TRACKS = 1
@@ -21,7 +23,7 @@ class Status(enum.IntFlag):
     TOO_LARGE = 32
 
 
-class VertexStatus(enum.IntEnum):
+class VertexStatus:
     """A vertex's `status`."""
 
     OK = 0
@@ -33,21 +35,23 @@ class VertexStatus(enum.IntEnum):
 
 
 _MEANINGS = {
-    Status.BAD_TRACKS: "tracks with an invalid helix or covariance were left out",
-    Status.BAD_NEUTRALS: "neutrals with an invalid momentum were left out",
-    Status.NO_PRIMARY: "no primary vertex was found, so the jets are untaggable",
-    Status.PRIMARY_IS_BEAMSPOT: "too few tracks, so the beam spot is the primary vertex",
-    Status.FEW_PARTICLES: "fewer particles than the jets asked for",
-    Status.TOO_LARGE: "past the limits on an event's size, so nothing is tagged",
+    "BAD_TRACKS": "tracks with an invalid helix or covariance were left out",
+    "BAD_NEUTRALS": "neutrals with an invalid momentum were left out",
+    "NO_PRIMARY": "no primary vertex, so the jets are untaggable",
+    "PRIMARY_IS_BEAMSPOT": "too few tracks, so the beam spot is the primary vertex",
+    "FEW_PARTICLES": "fewer particles than the jets asked for",
+    "TOO_LARGE": "past the limits on an event's size, so nothing is tagged",
 }
 
 
-def count_flags(status: Array) -> Counter[Status]:
-    return +Counter({flag: int(np.count_nonzero(status & flag.value)) for flag in Status})
+def count_flags(status: Array) -> Counter[str]:
+    return +Counter(
+        {name: int(np.count_nonzero(status & getattr(Status, name))) for name in _MEANINGS}
+    )
 
 
-def describe_flags(counts: Counter[Status], n_events: int) -> str:
-    parts = [f"{n} {flag.name} ({_MEANINGS[flag]})" for flag, n in counts.items()]
+def describe_flags(counts: Counter[str], n_events: int) -> str:
+    parts = [f"{n} {name} ({_MEANINGS[name]})" for name, n in counts.items()]
     return f"of {n_events} events, these are flagged: {'; '.join(parts)}"
 
 

@@ -28,13 +28,13 @@ VERTEX = np.dtype(
     ]
 )
 
-# Kernels take plain integers.
-OK = VertexStatus.OK.value
-BEAMSPOT = VertexStatus.BEAMSPOT.value
-NOT_CONVERGED = VertexStatus.NOT_CONVERGED.value
-SINGULAR = VertexStatus.SINGULAR.value
-TOO_FEW_TRACKS = VertexStatus.TOO_FEW_TRACKS.value
-TOO_MANY_TRACKS = VertexStatus.TOO_MANY_TRACKS.value
+# Kernels read globals, but not the attributes of a class.
+OK = VertexStatus.OK
+BEAMSPOT = VertexStatus.BEAMSPOT
+NOT_CONVERGED = VertexStatus.NOT_CONVERGED
+SINGULAR = VertexStatus.SINGULAR
+TOO_FEW_TRACKS = VertexStatus.TOO_FEW_TRACKS
+TOO_MANY_TRACKS = VertexStatus.TOO_MANY_TRACKS
 
 
 class Vertices(NamedTuple):

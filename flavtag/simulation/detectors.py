@@ -27,7 +27,7 @@ class Detector(Settings):
     layers: tuple  # type: ignore[type-arg]  # of Layer, from the inside out
     half_length: float = 2200.0  # mm
     vertex_detector_radius: float = 100.0  # hits inside it are `n_vertex_hits`
-    max_production_radius: float = 350.0  # of a track that can be found
+    max_production_radius: float = 1200.0  # of a track that can be found
     max_cos_theta: float = 0.985
     min_pt: float = 0.1  # GeV
     min_hits: int = 4

@@ -50,7 +50,9 @@ def detect(
         "tracks": flat.nest(
             track_offsets, flat.records(tracks | truth.track_fields(track_offsets, track_links))
         ),
-        "neutrals": flat.nest(offsets, flat.records(neutrals | truth.neutral_fields(offsets, links))),
+        "neutrals": flat.nest(
+            offsets, flat.records(neutrals | truth.neutral_fields(offsets, links))
+        ),
         **truth.event_fields(),
     }
     return as_events(flat.records(events), b_field=detector.b_field, beamspot=detector.beamspot)
@@ -73,7 +75,9 @@ def _place_in_beamspot(
     spot = detector.beamspot
     centre, widths = (spot.x, spot.y, spot.z), (spot.sigma_x, spot.sigma_y, spot.sigma_z)
     points = rng.normal(centre, widths, (len(record.offsets) - 1, 3))
-    return record._replace(vertex=record.vertex + np.repeat(points, np.diff(record.offsets), axis=0))
+    return record._replace(
+        vertex=record.vertex + np.repeat(points, np.diff(record.offsets), axis=0)
+    )
 
 
 def _convert_photons(
@@ -119,7 +123,9 @@ def _identify_leptons(
     as_muon = np.where(species == _MUON, detector.muon_efficiency, fake)
     as_electron = np.where(species == _ELECTRON, detector.electron_efficiency, fake)
     is_muon = (rng.random(len(species)) < as_muon) & (energy > detector.muon_min_momentum)
-    is_electron = (rng.random(len(species)) < as_electron) & (energy > detector.electron_min_momentum)
+    is_electron = (rng.random(len(species)) < as_electron) & (
+        energy > detector.electron_min_momentum
+    )
     return {"is_muon": is_muon, "is_electron": is_electron & ~is_muon}
 
 
@@ -131,7 +137,9 @@ def _measure_showers(
     stochastic = np.where(is_photon, detector.photon_resolution, detector.hadron_resolution)
     constant, angular = np.where(is_photon, 0.01, 0.03), np.where(is_photon, 0.001, 0.01)
     true_energy = p4[:, 3]
-    energy = rng.normal(true_energy, np.sqrt(stochastic**2 * true_energy + (constant * true_energy) ** 2))
+    energy = rng.normal(
+        true_energy, np.sqrt(stochastic**2 * true_energy + (constant * true_energy) ** 2)
+    )
     direction = p4[:, :3] / np.linalg.norm(p4[:, :3], axis=1, keepdims=True)
     direction += rng.standard_normal(direction.shape) * angular[:, np.newaxis]
     seen = energy > np.where(is_photon, _MIN_PHOTON_ENERGY, _MIN_HADRON_ENERGY)

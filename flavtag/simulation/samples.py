@@ -57,10 +57,15 @@ def simulate_chunks(
         **{"format": "simulation", "process": process, "energy": generator.energy},
         **{"detector": detector.name, "seed": int(seed), "pythia": list(settings)},
     }
+    chunks = _chunks(generator, detector, rng, n_events)
+    return (flat.with_fields(events, {}, source=source) for events in chunks)
+
+
+def _chunks(
+    generator: Generator, detector: Detector, rng: np.random.Generator, n_events: int
+) -> Iterator[ak.Array]:
     done = 0
     while done < n_events:
         record, weight = generator_record(generator.generate(min(_BATCH, n_events - done)))
-        numbers = np.arange(done, done + len(weight))
-        events = detect(record, detector, rng, event=numbers, weight=weight)
-        done += len(events)
-        yield flat.with_fields(events, {}, source=source)
+        yield detect(record, detector, rng, event=done + np.arange(len(weight)), weight=weight)
+        done += len(weight)

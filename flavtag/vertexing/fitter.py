@@ -19,10 +19,10 @@ from flavtag._maths import (
     position,
     shifted,
     times,
+    within,
 )
-from flavtag._maths import within
 from flavtag.errors import FlavtagError
-from flavtag.helix import approach, circle_crossings, residual, track_chi2
+from flavtag.helix import circle_crossings, residual
 from flavtag.records import flat
 from flavtag.records.beamspot import beamspot_rows
 from flavtag.records.status import Status, warn_flags
@@ -46,6 +46,9 @@ TOLERANCE = 1e-5
 _MAX_STEPS = 40
 # Starting points come from pairs of this many tracks, so that large fits stay linear in cost.
 _MAX_STARTING_TRACKS = 5
+# Two circles cross twice, and now and then both crossings fit. Decays are likelier near the beam,
+# so a start pays this much chi2 for each factor of e in its radius beyond that many mm.
+_FAR_PENALTY, _NEAR = 5.0, 5.0
 
 
 class Constraint(NamedTuple):
@@ -79,7 +82,7 @@ def fit_vertex(tracks: ak.Array, constraint: Any = None) -> Any:
     packed = Tracks(source.offsets, track_rows(source))
     fitted = empty_vertices(len(constraints), len(constraints), len(source))
     _fit_lists(packed, constraints, fitted)
-    warn_flags(Status.BAD_TRACKS.value * (fitted.rows["size"] != np.diff(source.offsets)))
+    warn_flags(Status.BAD_TRACKS * (fitted.rows["size"] != np.diff(source.offsets)))
     result = flat.records(vertex_fields(fitted, packed), "Vertex")
     for offsets in reversed(nesting):
         result = flat.nest(offsets, result)
@@ -150,17 +153,27 @@ def starting_point(tracks: Array, members: Array) -> Vector:
             a, b = tracks[members[first]], tracks[members[second]]
             crossings = circle_crossings(a, b)
             for side in range(2):
-                flat_point = (crossings[2 * side], crossings[2 * side + 1], 0.0)
-                near_a, near_b = approach(a, flat_point), approach(b, flat_point)
-                point = (flat_point[0], flat_point[1], -0.5 * (near_a.along_z + near_b.along_z))
-                chi2 = 0.0
-                for k in range(len(members)):
-                    chi2 += track_chi2(tracks[members[k]], point)
-                    if chi2 >= best_chi2:
-                        break
+                x, y = crossings[2 * side], crossings[2 * side + 1]
+                penalty = _FAR_PENALTY * math.log1p(math.sqrt(x * x + y * y) / _NEAR)
+                if penalty >= best_chi2:
+                    continue
+                on_a, on_b = residual(a, (x, y, 0.0)), residual(b, (x, y, 0.0))
+                share = on_a.var_z / (on_a.var_z + on_b.var_z)
+                point = (x, y, -on_a.along_z - share * (on_b.along_z - on_a.along_z))
+                chi2 = penalty + _reachable_chi2(tracks, members, point)
                 if chi2 < best_chi2:
                     best, best_chi2 = point, chi2
     return best
+
+
+@inline
+def _reachable_chi2(tracks: Array, members: Array, point: Vector) -> float:
+    """The chi2 that one step from a point promises."""
+    total = linearise_constraint(FREE, point)
+    for k in range(len(members)):
+        total = accumulate(total, 1.0, linearise(tracks[members[k]], point))
+    cov, regular = inverse(total.hessian)
+    return total.chi2 - (dot(total.gradient, times(cov, total.gradient)) if regular else 0.0)
 
 
 @helper
@@ -276,7 +289,7 @@ def fit(
 
 @helper
 def predict(track: Row, vertex: Row, sign: float) -> tuple[Vector, float]:
-    """To first order, the position and the change in chi2 once a track joins (+1) or leaves (-1)."""
+    """To first order, the position and change in chi2 once a track joins (+1) or leaves (-1)."""
     r = residual(track, position(vertex))
     move_a = times(covariance(vertex), r.gradient_across)
     move_z = times(covariance(vertex), r.gradient_z)

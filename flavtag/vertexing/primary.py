@@ -7,8 +7,7 @@ import awkward as ak
 import numpy as np
 
 from flavtag._jit import Array, Row, helper, kernel
-from flavtag._maths import Vector, position
-from flavtag._maths import within
+from flavtag._maths import Vector, position, within
 from flavtag._settings import Settings, as_row
 from flavtag.helix import approach
 from flavtag.records import flat
@@ -37,6 +36,7 @@ from flavtag.vertexing.fitter import (
     fit,
     predict,
 )
+from flavtag.vertexing.prompt import LINE, select_prompt
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -47,6 +47,7 @@ class PrimarySettings(Settings):
     max_d0: float = 20.0  # mm from the beam line
     max_z0: float = 20.0  # mm beyond 5 beam widths; with no beam spot, from the tracks' median
     min_vertex_hits: int = 1
+    select_prompt: bool = True  # with no beam spot, start from the likely prompt tracks, not all
 
 
 def find_primary(
@@ -73,6 +74,7 @@ def tear_down(tracks: Tracks, beamspot: BeamSpotLike, settings: PrimarySettings)
 def _tear_down_events(all_tracks: Tracks, constraints: Array, cuts: Row, out: Vertices) -> None:
     vertex = np.empty(1, VERTEX)
     members, heights = np.empty(MAX_TRACKS, np.int64), np.empty(MAX_TRACKS)
+    lines = np.empty(MAX_TRACKS, LINE)
     for event in range(len(constraints)):
         tracks = all_tracks.rows[within(all_tracks.offsets, event)]
         beam = constraint_from(constraints[event])
@@ -81,6 +83,8 @@ def _tear_down_events(all_tracks: Tracks, constraints: Array, cuts: Row, out: Ve
             place(vertex[0], beam.point, TOO_MANY_TRACKS)
         else:
             size, start = _preselect(tracks, beam, cuts, members, heights)
+            if cuts.select_prompt and constrained_axes(beam) == 0:
+                size, start = select_prompt(tracks, members[:size], start, lines)
             size = _tear_down(tracks, members[:size], start, beam, cuts.max_track_chi2, vertex[0])
         start_list(out, event)
         append_vertex(out, event, vertex[0], members[:size])

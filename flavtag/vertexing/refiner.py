@@ -265,7 +265,9 @@ def _select(
 ) -> None:
     """Drop V0s, merge two vertices that fit as one, and drop a second one that is too far on."""
     vertices, members = work.best.vertices, work.best.members
-    near = int(size == 2 and norm(flight(vertices[1], primary)) < norm(flight(vertices[0], primary)))
+    near = int(
+        size == 2 and norm(flight(vertices[1], primary)) < norm(flight(vertices[0], primary))
+    )
     first, first_members = vertices[near], members[near][: vertices[near].size]
     second, second_members = vertices[1 - near], members[1 - near][: vertices[1 - near].size]
     keep_first = _passes(tracks, first_members, first, primary, cuts)

@@ -8,8 +8,17 @@ import numpy as np
 from awkward.contents import Content
 
 from flavtag._jit import Array, Row, helper, kernel
-from flavtag._maths import copy, dot, fill, flight, momentum, position, sort_by_energy, summed
-from flavtag._maths import within
+from flavtag._maths import (
+    copy,
+    dot,
+    fill,
+    flight,
+    momentum,
+    position,
+    sort_by_energy,
+    summed,
+    within,
+)
 from flavtag._settings import Settings, as_row
 from flavtag.helix import impact, track_chi2
 from flavtag.records import flat
@@ -23,8 +32,8 @@ from flavtag.records.vertices import (
     append_vertex,
     empty_vertices,
     is_located,
-    span,
     pack_primary,
+    span,
     start_list,
     vertex_fields,
     vertex_lists,
@@ -100,7 +109,7 @@ def find_secondary(
     settings = settings or SecondarySettings()
     packed = pack_tracks(tracks)
     found = build_up(packed, pack_primary(primary, packed), settings)
-    warn_flags(Status.TOO_LARGE.value * found.too_large)
+    warn_flags(Status.TOO_LARGE * found.too_large)
     return flat.wrap(flat.records(found.fields(packed, settings)))
 
 

@@ -8,8 +8,7 @@ import numpy as np
 from awkward.contents import Content
 
 from flavtag._jit import Array, Row, helper, kernel
-from flavtag._maths import Vector, dot, flight, mass, norm, position, shifted
-from flavtag._maths import within
+from flavtag._maths import Vector, dot, flight, mass, norm, position, shifted, within
 from flavtag._settings import Settings, as_row
 from flavtag.helix import momentum_at
 from flavtag.records import flat
@@ -18,9 +17,9 @@ from flavtag.records.particles import MOMENTUM, momentum_fields
 from flavtag.records.tracks import Tracks, pack_tracks
 from flavtag.records.vertices import (
     Vertices,
-    span,
     pack_primary,
     pack_vertices,
+    span,
     vertex_fields,
 )
 

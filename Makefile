@@ -1,0 +1,31 @@
+PYTHON ?= python3
+VENV ?= .venv
+INSTALL = $(VENV)/bin/python -m pip install --quiet --only-binary :all:
+
+.PHONY: demo test lint
+
+demo: $(VENV)/.base
+	$(VENV)/bin/flavtag demo
+
+test: $(VENV)/.all
+	$(VENV)/bin/python -m pytest
+
+lint: $(VENV)/.lint
+	$(VENV)/bin/ruff check .
+	$(VENV)/bin/ruff format --check .
+	$(VENV)/bin/mypy
+	$(VENV)/bin/lint-imports
+
+$(VENV)/.base: pyproject.toml
+	$(PYTHON) -m venv $(VENV)
+	$(INSTALL) --upgrade pip
+	$(INSTALL) --editable .
+	touch $@
+
+$(VENV)/.all: $(VENV)/.base
+	$(INSTALL) --editable '.[all]'
+	touch $@
+
+$(VENV)/.lint: $(VENV)/.all
+	$(INSTALL) --group lint
+	touch $@

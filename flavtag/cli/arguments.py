@@ -1,0 +1,122 @@
+"""The command line's options. Nothing heavy is imported here."""
+
+import argparse
+from pathlib import Path
+from typing import NoReturn
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"flavtag: error: {message}; see `{self.prog} --help`\n")
+
+
+def _count(text: str) -> int:
+    if not text.isdecimal() or int(text) < 1:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number from 1 up")
+    return int(text)
+
+
+def _collection(text: str) -> tuple[str, str]:
+    role, equals, name = text.partition("=")
+    if not equals:
+        raise argparse.ArgumentTypeError(f"{text!r} is not like tracks=EFlowTrack")
+    return role, name
+
+
+def _add_reconstruction(command: argparse.ArgumentParser, n_files: str = "+") -> None:
+    add = command.add_argument
+    add("files", nargs=n_files, type=Path, metavar="FILE", help="EDM4hep, Delphes or Parquet")
+    add("--jets", type=_count, metavar="N", help="the number of jets in each event")
+    add("--b-field", type=float, metavar="T", help="in tesla, if the file does not give it")
+    add("--beamspot", type=float, nargs=3, metavar=("SX", "SY", "SZ"), help="its widths in mm")
+    add(
+        "--remove-isolated",
+        action="store_true",
+        help="keep isolated leptons and photons out of jets",
+    )
+    add("--config", type=Path, metavar="FILE.toml", help="settings of the chain's steps")
+    add(
+        "--collection",
+        type=_collection,
+        action="append",
+        default=[],
+        metavar="ROLE=NAME",
+        help="override one of the reader's choices; may be repeated",
+    )
+    add("--workers", type=_count, default=1, metavar="N", help="chunks to work on at once")
+    add(
+        "--chunk-size", type=_count, default=5000, metavar="N", help="events (default: %(default)s)"
+    )
+
+
+def _add_tagger(command: argparse.ArgumentParser) -> None:
+    command.add_argument("--tagger", metavar="NAME|PATH", help="lcfiplus (the default), or a file")
+
+
+def _add_flavors(command: argparse.ArgumentParser) -> None:
+    command.add_argument(
+        "--flavors",
+        nargs="+",
+        choices=("b", "c", "light"),
+        help="one for each FILE, to label all its jets in place of the truth",
+    )
+
+
+def _add_plot(command: argparse.ArgumentParser, default: str) -> None:
+    command.add_argument(
+        "-o", "--output", type=Path, default=default, help="the ROC plot (default: %(default)s)"
+    )
+
+
+def parser() -> argparse.ArgumentParser:
+    root = _Parser(prog="flavtag", description="Tell b, c and light jets apart.")
+    commands = root.add_subparsers(dest="command", required=True, metavar="COMMAND")
+
+    def command(name: str, summary: str) -> argparse.ArgumentParser:
+        return commands.add_parser(name, help=summary, description=summary)
+
+    _add_plot(command("demo", "tag the example sample, and plot the result"), "flavtag-demo.png")
+
+    tag = command("tag", "find vertices and jets, and tag the jets")
+    tag.add_argument("-o", "--output", type=Path, required=True, metavar="OUT.parquet")
+    _add_reconstruction(tag)
+    _add_tagger(tag)
+
+    simulate = command("simulate", "make events with Pythia 8 and a parametric detector")
+    add = simulate.add_argument
+    add(
+        "process",
+        help="zbb, zcc, zuds, zqq, zh, ttbar, 6b500, 6c500, 6uds500, 6b1000, 6c1000, 6uds1000, "
+        "or custom",
+    )
+    add("-o", "--output", type=Path, required=True, metavar="OUT.parquet")
+    add("-n", "--events", type=_count, default=1000, metavar="N", help="default: %(default)s")
+    add("--detector", default="ild", help="ild (the default), cld or idea")
+    add("--energy", type=float, metavar="GEV", help="in the centre of mass")
+    add("--seed", type=int, default=0, help="default: %(default)s")
+    add("--pythia", action="append", default=[], metavar="LINE", help="a setting; may be repeated")
+    add("--pythia-file", type=Path, metavar="FILE", help="a file of Pythia settings")
+
+    train = command("train", "train a tagger on files with truth")
+    add = train.add_argument
+    add("-o", "--output", type=Path, required=True, metavar="TAGGER.zip")
+    _add_reconstruction(train, "*")
+    _add_flavors(train)
+    add("--tagger", default="lcfiplus", metavar="KIND", help="default: %(default)s")
+    add("--rounds", type=_count, metavar="N", help="the most boosting rounds")
+    add("--depth", type=_count, metavar="N", help="of each tree")
+    add("--seed", type=int, help="of the training's random numbers")
+    add(
+        "--mixture",
+        type=Path,
+        metavar="FOLDER",
+        help="in place of FILEs, simulate the shipped tagger's training mixture into this folder",
+    )
+    add("--mixture-jets", type=_count, metavar="N", help="its size, if not the shipped tagger's")
+
+    evaluate = command("evaluate", "measure mistag rates and vertexing on files with truth")
+    _add_plot(evaluate, "flavtag-roc.png")
+    _add_reconstruction(evaluate)
+    _add_flavors(evaluate)
+    _add_tagger(evaluate)
+    return root

@@ -1,0 +1,133 @@
+"""One function for each command."""
+
+import time
+from argparse import Namespace
+from collections.abc import Iterator
+from contextlib import closing
+from pathlib import Path
+
+import awkward as ak
+
+import flavtag
+from flavtag._files import check_writable, replacing
+from flavtag.cli import console
+from flavtag.cli.pipeline import Pipeline, read_text
+from flavtag.errors import FlavtagError
+from flavtag.io.parquet import check_destination
+from flavtag.tagging import Evaluation, TrainingSettings
+from flavtag.tagging.evaluation import format_mistags
+from flavtag.tagging.roc import Mistag
+
+_PLOT_FORMATS = (".png", ".pdf", ".svg")
+
+
+def demo(arguments: Namespace) -> None:
+    _check_plot(arguments.output)
+    events, chain = flavtag.example("zqq"), flavtag.LCFIPlus(n_jets=2)
+    flavtag.tag(flavtag.reconstruct(events[:10], chain))  # compiles, or loads what was compiled
+    start = time.perf_counter()
+    tagged = flavtag.tag(flavtag.reconstruct(events, chain))
+    seconds = time.perf_counter() - start
+    print(
+        f"Tagged {len(events)} simulated Z decays to b, c and light quarks "
+        f"in {1e3 * seconds:.0f} ms ({1e6 * seconds / len(events):.0f} microseconds an event).\n"
+    )
+    _report(flavtag.evaluate(tagged), arguments.output)
+
+
+def tag(arguments: Namespace) -> None:
+    check_destination(arguments.output)
+    pipeline = Pipeline(arguments, tagging=True, reuse=False)
+    flavtag.write(pipeline, arguments.output)
+    pipeline.report_flags()
+    print(f"Wrote {pipeline.n_events} tagged events to {arguments.output}")
+
+
+def evaluate(arguments: Namespace) -> None:
+    _check_plot(arguments.output)
+    pipeline = Pipeline(arguments, tagging=True, reuse=True)
+    evaluation = flavtag.evaluate(pipeline)
+    pipeline.report_flags()
+    print()
+    _report(evaluation, arguments.output)
+
+
+def simulate(arguments: Namespace) -> None:
+    check_destination(arguments.output)
+    lines = read_text(arguments.pythia_file).splitlines() if arguments.pythia_file else []
+    chunks = flavtag.simulation.simulate_chunks(
+        arguments.process,
+        arguments.events,
+        detector=arguments.detector,
+        seed=arguments.seed,
+        energy=arguments.energy,
+        settings=lines + arguments.pythia,
+    )
+
+    def with_progress() -> Iterator[ak.Array]:
+        with console.bar(arguments.events, "simulating") as bar:
+            for chunk in chunks:
+                yield chunk
+                bar.update(len(chunk))
+
+    flavtag.write(with_progress(), arguments.output)
+    print(f"Wrote {arguments.events} events to {arguments.output}")
+
+
+def train(arguments: Namespace) -> None:
+    from flavtag.chains import recipes
+
+    check_writable(arguments.output)
+    if bool(arguments.files) == bool(arguments.mixture):
+        raise FlavtagError("give either files to train on, or --mixture FOLDER")
+    given = {"n_rounds": arguments.rounds, "max_depth": arguments.depth, "seed": arguments.seed}
+    settings = TrainingSettings(**{k: v for k, v in given.items() if v is not None})
+    with closing(console.Stages()) as progress:
+        if arguments.mixture:
+            _refuse(arguments, "--mixture", *_FILE_OPTIONS)
+            n_jets = arguments.mixture_jets or recipes.TRAINING_JETS
+            tagger = recipes.train_on_mixture(
+                arguments.tagger, arguments.mixture, n_jets, settings, arguments.workers, progress
+            )
+        else:
+            _refuse(arguments, "files", "mixture_jets")
+            pipeline = Pipeline(arguments, tagging=False, reuse=True)
+            tagger = flavtag.train(pipeline, arguments.tagger, settings, progress)
+            pipeline.report_flags()
+    tagger.save(arguments.output)
+    print("\nOn the tenth of the events that was held out:")
+    print(format_mistags(Mistag(**row) for row in tagger.info["validation"]))
+    print(f"\nWrote {tagger} to {arguments.output}")
+
+
+_FILE_OPTIONS = (
+    "jets",
+    "b_field",
+    "beamspot",
+    "remove_isolated",
+    "config",
+    "collection",
+    "flavors",
+)
+
+
+def _refuse(arguments: Namespace, mode: str, *options: str) -> None:
+    for name in options:
+        if getattr(arguments, name):
+            raise FlavtagError(f"--{name.replace('_', '-')} does not go with {mode}: leave it out")
+
+
+def _check_plot(path: Path) -> None:
+    check_writable(path)
+    if path.suffix.lower() not in _PLOT_FORMATS:
+        raise FlavtagError(
+            f"cannot write the plot {path}: end its name in {', '.join(_PLOT_FORMATS)}"
+        )
+
+
+def _report(evaluation: Evaluation, plot_path: Path) -> None:
+    print(evaluation)
+    if curves := evaluation.rocs():
+        with replacing(plot_path) as temporary:
+            flavtag.plot.roc_figure(curves).savefig(temporary, dpi=120)
+        print(f"\nWrote the ROC curves to {plot_path}")

@@ -1,0 +1,98 @@
+"""What every tagger is, and the file that holds one."""
+
+import abc
+import dataclasses
+import json
+import zipfile
+from collections.abc import Callable, Iterable, Mapping
+from importlib.metadata import version
+from typing import Any, ClassVar, Self, TypeAlias
+
+import awkward as ak
+
+from flavtag._files import PathLike, replacing
+from flavtag._settings import Settings
+from flavtag.errors import FlavtagError
+from flavtag.records import flat
+
+FORMAT_VERSION = 1
+_MANIFEST = "tagger.json"
+
+# Told the name of a stage, the steps done, and the steps that it has at most.
+Progress: TypeAlias = Callable[[str, int, int], None]
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class TrainingSettings(Settings):
+    """How boosted trees are grown. More and deeper trees tag a little better, and slower."""
+
+    n_rounds: int = 250  # at most: training stops when the validation loss does
+    max_depth: int = 6
+    learning_rate: float = 0.12
+    seed: int = 0
+
+
+class Tagger(abc.ABC):
+    """Turns reconstructed jets into scores.
+
+    `info` holds the chain's `settings` that it was trained with, what it was `trained_on`, and its
+    `validation` figures.
+    """
+
+    kind: ClassVar[str]
+    chain: ClassVar[str]
+    info: dict[str, Any]
+
+    @classmethod
+    @abc.abstractmethod
+    def train(
+        cls, samples: Iterable[ak.Array], settings: TrainingSettings, progress: Progress
+    ) -> Self:
+        """Learn from chunks of reconstructed events with truth. They may be read twice."""
+
+    @abc.abstractmethod
+    def score(
+        self, events: ak.Array, jets: flat.Collection
+    ) -> tuple[dict[str, flat.Column], list[str]]:
+        """The flat fields to add to the jets, and how these are unlike the training."""
+
+    @abc.abstractmethod
+    def to_parts(self) -> tuple[dict[str, Any], dict[str, bytes]]:
+        """What to store: JSON values, and named files."""
+
+    @classmethod
+    @abc.abstractmethod
+    def from_parts(cls, info: dict[str, Any], values: Any, files: Mapping[str, bytes]) -> Self:
+        """The inverse of `to_parts`. It checks that stored examples still give stored scores."""
+
+    def save(self, path: PathLike) -> None:
+        """Write one file that holds all that the tagger needs."""
+        values, files = self.to_parts()
+        manifest = {"format_version": FORMAT_VERSION, "flavtag_version": version("flavtag")}
+        manifest |= {"kind": self.kind, "info": self.info, "values": values}
+        with replacing(path) as temporary, zipfile.ZipFile(temporary, "w") as archive:
+            for name, content in {_MANIFEST: json.dumps(manifest).encode(), **files}.items():
+                # No time stamp, so that the same training gives the same file.
+                archive.writestr(zipfile.ZipInfo(name), content, zipfile.ZIP_DEFLATED)
+
+    def __repr__(self) -> str:
+        return f"<{self.kind} tagger, trained on {sum(self.info['n_jets'].values())} jets>"
+
+
+def read_tagger(path: PathLike, kinds: Mapping[str, type[Tagger]]) -> Tagger:
+    try:
+        with zipfile.ZipFile(path) as archive:
+            files = {name: archive.read(name) for name in archive.namelist()}
+        manifest = json.loads(files[_MANIFEST])
+        if manifest["format_version"] > FORMAT_VERSION or manifest["kind"] not in kinds:
+            raise FlavtagError(f"it needs flavtag {manifest['flavtag_version']} or later: upgrade")
+        return kinds[manifest["kind"]].from_parts(manifest["info"], manifest["values"], files)
+    except FlavtagError as error:
+        raise FlavtagError(f"{path}: {error}") from None
+    except OSError:
+        raise
+    except Exception as error:
+        raise FlavtagError(
+            f"{path} is not a flavtag tagger, or is damaged: copy or train it again "
+            f"({type(error).__name__}: {str(error).partition(chr(10))[0][:100]})"
+        ) from error

@@ -1,0 +1,1 @@
+"""The tagger of the LCFIPlus paper, section 5."""

@@ -1,0 +1,101 @@
+"""Mistag rates against efficiency, for any score."""
+
+import dataclasses
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from flavtag._jit import Array
+from flavtag.errors import FlavtagError
+from flavtag.truth import FLAVORS
+
+WORKING_POINTS = {"b": (0.5, 0.7, 0.8, 0.9), "c": (0.3, 0.5, 0.8)}
+
+
+@dataclasses.dataclass(frozen=True)
+class Roc:
+    """The shares of signal and background at or above each `cut`, from the tightest down."""
+
+    cut: Array
+    efficiency: Array
+    mistag: Array
+    n_background: float  # the effective number, where there are weights
+
+    def index_at(self, efficiency: float) -> int:
+        """The tightest cut that reaches an efficiency."""
+        return int(np.argmax(self.efficiency >= efficiency - 1e-12))
+
+    def interval(self, sigmas: float = 1.0) -> tuple[Array, Array]:
+        """Wilson's interval on the mistag rate at each cut, which is sound also where none pass."""
+        rate, pull = self.mistag.clip(0.0, 1.0), sigmas**2 / self.n_background
+        centre, half = rate + pull / 2, np.sqrt(pull * rate * (1 - rate) + pull**2 / 4)
+        return ((centre - half) / (1 + pull)).clip(min=0.0), (centre + half) / (1 + pull)
+
+
+def roc(
+    signal: Any, background: Any, signal_weights: Any = None, background_weights: Any = None
+) -> Roc:
+    """The curve for two flat arrays of scores. Tied jets pass together, and NaN never passes.
+
+    >>> curve = roc([0.9, 0.8, 0.3, 0.2], [0.7, 0.1, 0.1, 0.0])
+    >>> float(curve.mistag[curve.index_at(0.75)])
+    0.25
+    """
+    samples = []
+    for scores, given in ((signal, signal_weights), (background, background_weights)):
+        scores = np.asarray(scores, float)
+        weights = np.ones(len(scores)) if given is None else np.asarray(given, float)
+        if weights.shape != scores.shape or not weights.sum() > 0:
+            raise FlavtagError(
+                "a ROC curve needs signal and background jets, with weights that sum to more than 0"
+            )
+        order = np.argsort(-scores)  # NaN sorts last
+        samples.append((-scores[order], np.append(0.0, np.cumsum(weights[order])) / weights.sum()))
+    cut = np.unique(samples[0][0][~np.isnan(samples[0][0])])
+    if not len(cut):
+        raise FlavtagError("every signal score is NaN")
+    efficiency, mistag = (passed[np.searchsorted(s, cut, side="right")] for s, passed in samples)
+    return Roc(-cut, efficiency, mistag, float(weights.sum() ** 2 / (weights**2).sum()))
+
+
+def flavor_rocs(
+    scores: Mapping[str, Array], flavors: Array, weights: Array | None = None
+) -> dict[tuple[str, str], Roc]:
+    """A curve for each tagged flavour in `scores` against each other flavour that has jets."""
+    weights = np.ones(len(flavors)) if weights is None else weights
+    masks = {name: flavors == code for name, code in FLAVORS.items()}
+    masks = {name: mask for name, mask in masks.items() if weights[mask].sum() > 0}
+    return {
+        (signal, other): roc(
+            score[masks[signal]], score[mask], weights[masks[signal]], weights[mask]
+        )
+        for signal, score in scores.items()
+        for other, mask in masks.items()
+        if other != signal and signal in masks
+    }
+
+
+class Mistag(NamedTuple):
+    """One background at one working point. `low` and `high` bound a 68% interval."""
+
+    signal: str
+    efficiency: float  # as reached: ties can put it above the working point
+    cut: float
+    background: str
+    rate: float
+    low: float
+    high: float
+
+
+def mistag_rows(
+    scores: Mapping[str, Array], flavors: Array, weights: Array | None = None
+) -> list[Mistag]:
+    rows = []
+    for (signal, background), curve in flavor_rocs(scores, flavors, weights).items():
+        low, high = curve.interval()
+        for k in map(curve.index_at, WORKING_POINTS[signal]):
+            point = float(curve.efficiency[k]), float(curve.cut[k])
+            rates = float(curve.mistag[k]), float(low[k]), float(high[k])
+            rows.append(Mistag(signal, *point, background, *rates))
+    return sorted(rows, key=lambda row: row[:2])

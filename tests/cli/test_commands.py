@@ -1,0 +1,110 @@
+import shlex
+from pathlib import Path
+
+import awkward as ak
+import pytest
+from helpers import PARAMETERS, reference
+
+import flavtag
+from flavtag.cli import main
+
+
+@pytest.fixture(autouse=True)
+def folder(events, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    flavtag.write(events, "in.parquet")
+
+
+def run(command):
+    try:
+        return main(shlex.split(command))
+    except SystemExit as stop:
+        return stop.code
+
+
+def test_demo(capsys):
+    assert run("demo") == 0
+    assert "Table 3" in capsys.readouterr().out
+    assert Path("flavtag-demo.png").read_bytes().startswith(b"\x89PNG")
+
+
+@pytest.mark.parametrize("options", ["", "--chunk-size 170 --workers 2"])
+def test_tag_gives_what_python_gives(tagged, capsys, options):
+    assert run(f"tag in.parquet -o out.parquet --jets 2 {options}") == 0
+    assert ak.array_equal(flavtag.read("out.parquet"), tagged)
+    assert capsys.readouterr().err.count("PRIMARY_IS_BEAMSPOT") == 1
+
+
+def test_several_files_are_numbered(events):
+    assert run("tag in.parquet in.parquet -o out.parquet --jets 2 --beamspot 0.01 0.01 1") == 0
+    result = flavtag.read("out.parquet")
+    assert result.file.tolist() == [0] * len(events) + [1] * len(events)
+    assert result.beamspot.sigma_z[-1] == 1
+
+
+@pytest.mark.filterwarnings("default::flavtag.errors.TaggerMismatchWarning")
+def test_a_settings_file_saved_on_windows(capsys):
+    Path("a.toml").write_bytes(b"\xef\xbb\xbfn_jets = 3\r\n[jets]\r\nseeds = false\r\n")
+    assert run("tag in.parquet -o out.parquet --config a.toml") == 0
+    assert set(ak.num(flavtag.read("out.parquet").jets).tolist()) == {3}
+    assert "jets.seeds is False" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("command", "cause"),
+    [
+        ("tag gone.root -o out.parquet --jets 2", "gone.root: no such file"),
+        ("tag in.parquet bad.toml -o out.parquet --jets 2", "bad.toml: unknown format"),
+        ("tag in.parquet -o out.parquet --jets 2 --config bad.toml", "did you mean max_mass"),
+        ("tag in.parquet -o out.parquet --jets 2 --config in.parquet", "UTF-8"),
+        ("tag bare.parquet -o out.parquet --jets 2", "--b-field"),
+        ("tag in.parquet -o out.parquet", "--jets N"),
+        ("tag in.parquet -o out.parquet --jets two", "whole number"),
+        ("tag in.parquet -o out.parquet --jets 2 --tagger best", "unknown tagger"),
+        ("tag in.parquet -o out.parquet --jets 2 --tagger bad.toml", "not a flavtag tagger"),
+        ("tag in.parquet -o in.parquet --jets 2", "also the output"),
+        ("tag in.parquet -o no/out.parquet --jets 2", "create the folder"),
+        ("evaluate in.parquet", "--jets N"),
+        ("evaluate in.parquet --jets 2 -o roc.txt", ".png"),
+        ("evaluate in.parquet --jets 2 --flavors b c", "one entry for each"),
+        ("train -o out.zip", "either files"),
+        ("simulate zxx -o out.parquet", "unknown process"),
+    ],
+)
+def test_mistakes_get_one_line_and_no_output(events, capsys, command, cause):
+    Path("bad.toml").write_text("[secondary]\nmax_mas = 3\n")
+    ak.to_parquet(ak.Array({"tracks": events.tracks[[*PARAMETERS, "cov"]][:5]}), "bare.parquet")
+    before = set(Path().iterdir())
+    assert run(command) not in (0, None)
+    (line,) = capsys.readouterr().err.splitlines()
+    assert cause in line
+    assert set(Path().iterdir()) == before
+
+
+def test_simulate_train_and_evaluate(capsys):
+    pytest.importorskip("pythia8mc")
+    assert run("train in.parquet --jets 2 --rounds 20 --depth 3 -o own.zip") == 0
+    for process in ("zbb", "zuds"):
+        assert run(f"simulate {process} -n 100 --seed 4 -o {process}.parquet") == 0
+    assert run("tag zbb.parquet zuds.parquet --jets 2 --tagger own.zip -o out.parquet") == 0
+    capsys.readouterr()
+    assert run("evaluate out.parquet -o roc.pdf") == 0
+    assert str(flavtag.evaluate(flavtag.read("out.parquet"))) in capsys.readouterr().out
+    assert Path("roc.pdf").read_bytes().startswith(b"%PDF")
+    assert run("evaluate zbb.parquet zuds.parquet --jets 2 --flavors b light") == 0
+    assert ["jets", "200", "0", "200"] in map(str.split, capsys.readouterr().out.splitlines())
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        *(f"delphes/idea_z{flavor}.root" for flavor in ("bb", "cc", "uds")),
+        "public/edm4hep/test_FCC_Winter2023.root",
+        "public/edm4hep/p8_ee_WW_ecm240_edm4hep.root",
+        "public/edm4hep/output_jettags.root",
+    ],
+)
+def test_other_peoples_files_need_only_the_jet_count(name, capsys):
+    assert main(["tag", str(reference(name)), "-o", "out.parquet", "--jets", "2"]) == 0
+    assert "tracks=" in capsys.readouterr().out
+    assert ak.mean(flavtag.read("out.parquet").jets.taggable) > 0.95

@@ -1,0 +1,20 @@
+import pytest
+from helpers import quietly
+
+import flavtag
+
+
+@pytest.fixture(scope="session")
+def events():
+    """Z to b, c and light quarks in turn."""
+    return flavtag.example("zqq")
+
+
+@pytest.fixture(scope="session")
+def reco(events):
+    return quietly(flavtag.reconstruct, events, flavtag.LCFIPlus(n_jets=2))
+
+
+@pytest.fixture(scope="session")
+def tagged(reco):
+    return flavtag.tag(reco)

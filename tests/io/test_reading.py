@@ -1,0 +1,164 @@
+import awkward as ak
+import numpy as np
+import pyarrow
+import pyarrow.parquet
+import pytest
+from helpers import PARAMETERS, TWO_JETS, flat, reference, run_chain
+from root_files import GENERATIONS, edm4hep_collections, write_delphes, write_edm4hep, write_tree
+
+import flavtag
+from flavtag.vertexing import fit_vertex
+
+
+def assert_same_particles(read, events):
+    for name in (*PARAMETERS, "cov", "pt", "mass", "charge", "is_muon", "is_electron"):
+        assert np.allclose(flat(read.tracks[name]), flat(events.tracks[name]), rtol=1e-5, atol=0), (
+            name
+        )
+    for name in ("px", "energy", "is_photon"):
+        sums = [flat(ak.sum(e.neutrals[name], axis=1)) for e in (read, events)]
+        assert sums[0] == pytest.approx(sums[1], abs=1e-4), name
+    assert set(flat(read.b_field)) == {3.5}
+
+
+@pytest.mark.parametrize("generation", GENERATIONS)
+def test_edm4hep_of_each_generation(events, tmp_path, generation):
+    path = write_edm4hep(tmp_path / "no extension: a colon", events[:30], generation)
+    read = flavtag.read(path)
+    assert_same_particles(read, events[:30])
+    assert set(flat(read.tracks.true_origin)) == {1}
+    chosen = read.attrs["flavtag"]["source"]["collections"]
+    assert (chosen["particles"], chosen["tracks"]) == ("Flow", "Fitted")
+    assert ak.concatenate(list(flavtag.iterate(path, 7))).tolist() == read.tolist()
+    assert flavtag.read(path, entry_start=9, entry_stop=9).type.content == read.type.content
+
+
+def test_edm4hep_finds_the_linked_tracks_and_takes_overrides(events, tmp_path):
+    collections = edm4hep_collections(events[:30], "0.99")
+    states = collections["_Fitted_trackStates"]
+    decoy = {name: values[:, ::-1] for name, values in states.items()}
+    others = {"Decoy": collections["Fitted"], "_Decoy_trackStates": decoy}
+    refit = {
+        "Refit": collections["Fitted"],
+        "_Refit_trackStates": states | {"D0": states["D0"] + 1},
+    }
+    path = write_tree(tmp_path / "a.root", "events", others | collections | refit)
+    assert_same_particles(flavtag.read(path), events[:30])
+    chosen = flavtag.read(path, collections={"tracks": "Refit"})
+    assert flat(chosen.tracks.d0) == pytest.approx(flat(events.tracks.d0[:30]) + 1, abs=1e-4)
+    for override, cause in (
+        ({"tracks": "Decoy"}, "do not match"),
+        ({"tracks": "Nothing"}, "has Decoy, Fitted, Refit"),
+        ({"hits": "Fitted"}, "unknown kind"),
+    ):
+        with pytest.raises(flavtag.FlavtagError, match=cause):
+            flavtag.read(path, collections=override)
+
+
+def test_edm4hep_honours_reference_points(events, tmp_path):
+    collections = edm4hep_collections(events[:10], "0.99")
+    states = collections["_Fitted_trackStates"]
+    states |= {"Z0": states["Z0"] - 5, "referencePoint.z": states["referencePoint.z"] + 5}
+    read = flavtag.read(write_tree(tmp_path / "a.root", "events", collections))
+    assert flat(read.tracks.z0) == pytest.approx(flat(events.tracks.z0[:10]), abs=1e-4)
+
+
+def test_delphes_gives_leptons_but_no_hadron_species(events, tmp_path):
+    assert_same_particles(
+        flavtag.read(write_delphes(tmp_path / "a.root", events[:30])), events[:30]
+    )
+
+
+def test_tagged_events_come_back_whole(tagged, tmp_path):
+    flavtag.write([tagged[:70], tagged[70:100]], tmp_path / "a.parquet")
+    read = flavtag.read(tmp_path / "a.parquet")
+    assert read.type == tagged[:100].type
+    assert read.tolist() == tagged[:100].tolist()
+    assert read.attrs["flavtag"]["settings"] == TWO_JETS.to_dict()
+    assert read.jets.mass[0, 0] == tagged.jets.mass[0, 0]
+    for start, stop in ((60, 80), (70, None), (-5, None), (30, 20)):
+        part = flavtag.read(tmp_path / "a.parquet", entry_start=start, entry_stop=stop)
+        assert part.event.tolist() == read.event[start:stop].tolist()
+
+
+def test_plain_parquet_with_only_helices(events, tmp_path):
+    rows = [{"tracks": tracks} for tracks in events.tracks[[*PARAMETERS, "cov"]][:20].tolist()]
+    pyarrow.parquet.write_table(pyarrow.Table.from_pylist(rows), tmp_path / "a.parquet")
+    with pytest.raises(flavtag.FlavtagError, match="b_field"):
+        flavtag.read(tmp_path / "a.parquet")
+    chunks = list(flavtag.iterate(tmp_path / "a.parquet", 8, b_field=3.5))
+    assert [chunk.event[0] for chunk in chunks] == [0, 8, 16]
+    assert run_chain(chunks[0]).jets.prob_b[0, 0] > 0
+
+
+def test_a_failed_write_leaves_the_old_file_and_nothing_else(events, tagged, tmp_path):
+    path = tmp_path / "a.parquet"
+    path.write_text("old")
+    with pytest.raises(flavtag.FlavtagError, match="different fields"):
+        flavtag.write([events[:5], tagged[:5]], path)
+    assert (list(tmp_path.iterdir()), path.read_text()) == ([path], "old")
+
+
+def test_a_newer_format_is_refused(events, tmp_path):
+    ak.to_parquet(ak.Array(events[:2], attrs={"flavtag": {"format_version": 99}}), tmp_path / "a")
+    with pytest.raises(flavtag.FlavtagError, match="upgrade"):
+        flavtag.read(tmp_path / "a")
+
+
+@pytest.mark.parametrize(
+    "writer", [write_delphes, lambda path, events: flavtag.write(events, path)]
+)
+def test_a_truncated_file_is_named(events, tmp_path, writer):
+    path = tmp_path / "cut"
+    writer(path, events[:50])
+    path.write_bytes(path.read_bytes()[:30_000])
+    with pytest.raises(flavtag.FlavtagError, match=r"cut: .*truncated"):
+        flavtag.read(path)
+
+
+@pytest.mark.parametrize(
+    ("name", "n_tracks", "b_field"),
+    [
+        ("delphes/idea_zbb.root", 6383, None),
+        ("delphes/cms_ttbar.root", 7859, 3.8),
+        ("public/edm4hep/test_FCC_Winter2023.root", 2827, None),
+        ("public/edm4hep/p8_ee_WW_ecm240_edm4hep.root", 287, None),
+    ],
+)
+def test_real_tracks_pass_through_their_true_origins(name, n_tracks, b_field):
+    events = flavtag.read(reference(name), b_field=b_field)
+    tracks = ak.flatten(events.tracks)
+    assert len(tracks) == pytest.approx(n_tracks, rel=0.1 if b_field else 0)
+    assert set(flat(events.b_field)) == {b_field or 2.0}
+    tracks = tracks[tracks.cov[:, 0] > 0]
+    spots = ak.zip({k: tracks[f"true_{k}"] for k in "xyz"} | {f"sigma_{k}": 1e-6 for k in "xyz"})
+    chi2 = flat(fit_vertex(tracks[:, np.newaxis], spots).chi2)
+    assert np.median(chi2) == pytest.approx(2 * np.log(2), rel=0.15)
+
+
+def test_higgs_to_bb_with_two_muons():
+    events = flavtag.read(reference("public/edm4hep/test_FCC_Winter2023.root"))
+    jets = run_chain(events, flavtag.LCFIPlus(n_jets=2, remove_isolated=True)).jets
+    assert 110 < np.median(flat((jets[:, 0] + jets[:, 1]).mass)) < 128
+    assert ak.mean(jets.prob_b > 0.5) >= 0.8
+    assert ak.mean(jets.true_flavor == 5) > 0.9
+
+
+def test_full_simulation_picks_the_refitted_tracks():
+    events = flavtag.read(reference("public/edm4hep/output_jettags.root"))
+    assert events.attrs["flavtag"]["source"]["collections"]["tracks"] == "SiTracks_Refitted"
+    assert ak.all(run_chain(events).jets.prob_b > 0.8)
+
+
+@pytest.mark.parametrize(
+    ("name", "cause"),
+    [
+        ("edm4hep/edm4hep.root", "dummies"),
+        ("edm4hep/edm4hep_example_rntuple.root", "dummies"),
+        ("edm4hep/edm4hep_266.root", "no collection of tracks"),
+        ("delphes/gev91ee_zboson_100events.root", "no tracks"),
+    ],
+)
+def test_files_without_real_tracks_are_refused(name, cause):
+    with pytest.raises(flavtag.FlavtagError, match=cause):
+        flavtag.read(reference(f"public/{name}"))

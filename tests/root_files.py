@@ -1,0 +1,133 @@
+"""Writing events in the layouts of EDM4hep and Delphes, to be read back."""
+
+import awkward as ak
+import numpy as np
+import uproot
+from helpers import full_matrix
+
+GENERATIONS = ("Spring2021", "Winter2023", "0.99", "RNTuple")
+
+
+def like(lists, value):
+    return ak.full_like(ak.local_index(lists, axis=1), value)
+
+
+def edm4hep_collections(events, generation):
+    """Neutrals come first and tracks are stored backwards, so that links must be followed."""
+    old = generation in GENERATIONS[:2]
+    tracks, neutrals, stored = events.tracks, events.neutrals, events.tracks[:, ::-1]
+    index, n_tracks, n_neutrals = ak.local_index(tracks, axis=1), ak.num(tracks), ak.num(neutrals)
+
+    def joined(of_neutrals, of_tracks):
+        return ak.concatenate([of_neutrals, of_tracks], axis=1)
+
+    def links(indices, identifier):
+        return {"index": indices, "collectionID": like(indices, identifier)}
+
+    width = 15 if generation == "Spring2021" else 21
+    cov = np.pad(ak.to_numpy(ak.flatten(stored.cov)), ((0, 0), (0, width - 15)))
+    member = {"0.99": "covMatrix.values", "RNTuple": "covMatrix.values"}.get(
+        generation, "covMatrix"
+    )
+    states = {"D0": stored.d0, "phi": stored.phi, "omega": stored.omega, "Z0": stored.z0}
+    states |= {"tanLambda": stored.tan_lambda, "location": like(stored, 0)}
+    states |= {member: ak.unflatten(cov, n_tracks)}
+    states |= {f"referencePoint.{axis}": 0.0 * stored.d0 for axis in "xyz"}
+    particles = {
+        f"momentum.{k}": joined(getattr(neutrals, f"p{k}"), getattr(tracks, f"p{k}")) for k in "xyz"
+    }
+    particles |= {
+        "energy": joined(neutrals.energy, tracks.energy),
+        "charge": joined(like(neutrals, 0), tracks.charge),
+        "type" if old else "PDG": joined(22 * neutrals.is_photon, like(tracks, 0)),
+        "tracks_begin": joined(like(neutrals, 0), index),
+        "tracks_end": joined(like(neutrals, 0), index + 1),
+    }
+    # A generator record of one B meson, which is the parent of every track.
+    is_track = joined(ak.Array([[0]] * len(events)), like(tracks, 1))
+    generated = {
+        "PDG": 511 - 300 * is_track,
+        "generatorStatus": 2 - is_track,
+        "mass": 0.0 * is_track,
+    }
+    generated |= {
+        f"{name}.{axis}": 1.0 + is_track for name in ("momentum", "vertex") for axis in "xyz"
+    }
+    generated |= {"parents_begin": 0 * is_track, "parents_end": is_track}
+    subset = "{}#0" if old else "{}_objIdx"
+    return {
+        "Flow": particles,
+        "Fitted": {"trackStates_begin": index, "trackStates_end": index + 1},
+        "Fitted_1" if old else "_Fitted_trackStates": states,
+        "Flow#1" if old else "_Flow_tracks": links(n_tracks - 1 - index, 6),
+        subset.format("Muon"): links((index + n_neutrals)[tracks.is_muon], 15),
+        subset.format("Electron"): links((index + n_neutrals)[tracks.is_electron], 15),
+        "Particle": generated,
+        "Particle#0" if old else "_Particle_parents": links(ak.Array([[0]] * len(events)), 8),
+        "MCRecoAssociations": {"weight": 0.0 * index},
+        "MCRecoAssociations#0" if old else "_MCRecoAssociations_from": links(
+            index + n_neutrals, 15
+        ),
+        "MCRecoAssociations#1" if old else "_MCRecoAssociations_to": links(index + 1, 8),
+    }
+
+
+def nested(members):
+    groups = {}
+    for name, values in members.items():
+        head, dot, tail = name.partition(".")
+        groups[head] = groups.get(head, {}) | {tail: values} if dot else values
+    return ak.zip(
+        {k: nested(v) if isinstance(v, dict) else v for k, v in groups.items()}, depth_limit=2
+    )
+
+
+def write_tree(path, name, collections, **plain):
+    branches = {
+        f"{c}.{m}": v for c, members in collections.items() for m, v in members.items()
+    } | plain
+    branches = {key: ak.to_packed(ak.without_parameters(v)) for key, v in branches.items()}
+    with uproot.recreate(path) as file:
+        types = {key: values.type.content for key, values in branches.items()}
+        counters = {key: f"n{number}" for number, key in enumerate(branches)}
+        file.mktree(name, types, counter_name=counters.get).extend(branches)
+    return path
+
+
+def write_edm4hep(path, events, generation):
+    collections = edm4hep_collections(events, generation)
+    field = {} if generation == "Spring2021" else {"magFieldBz": ak.singletons(events.b_field)}
+    if generation != "RNTuple":
+        return write_tree(path, "events", collections, **field)
+    with uproot.recreate(path) as file:
+        file["events"] = ak.Array(
+            {name: nested(members) for name, members in collections.items()} | field
+        )
+    return path
+
+
+def write_delphes(path, events):
+    tracks, names = events.tracks, ("D0", "Phi", "C", "DZ", "CtgTheta")
+    scale = np.array([1, 1, -0.5, 1, 1])
+    cov = full_matrix(ak.to_numpy(ak.flatten(tracks.cov))) * np.outer(scale, scale)
+    values = (tracks.d0, tracks.phi, -tracks.omega / 2, tracks.z0, tracks.tan_lambda)
+    members = dict(zip(names, values, strict=True))
+    for i, row in enumerate(names):
+        members[f"Error{row}"] = ak.unflatten(np.sqrt(cov[:, i, i]), ak.num(tracks))
+        for j, column in enumerate(names[:i]):
+            members[f"Error{column}{row}"] = ak.unflatten(cov[:, i, j], ak.num(tracks))
+    reference = ak.local_index(tracks, axis=1) + 1
+    members |= {"PT": tracks.pt, "Charge": tracks.charge, "Particle": reference + (3 << 24)}
+    members |= {"PID": tracks.true_pdg, "Mass": 0.9 + 0 * tracks.pt}
+    collections = {"EFlowTrack": members}
+    for name, flag in (("Muon", tracks.is_muon), ("Electron", tracks.is_electron)):
+        collections[name] = {"Particle": reference[flag]}
+    for name, wanted in (("EFlowPhoton", True), ("EFlowNeutralHadron", False)):
+        towers = events.neutrals[events.neutrals.is_photon == wanted]
+        collections[name] = {
+            "E": towers.energy,
+            "ET": towers.pt,
+            "Eta": towers.eta,
+            "Phi": towers.phi,
+        }
+    return write_tree(path, "Delphes", collections)
