@@ -26,7 +26,8 @@ from flavtag.simulation.response import detect
 CHAIN = flavtag.LCFIPlus(n_jets=2)
 # A small process in between, so that the command's peak does not start from this one's.
 MEASURE = (
-    "import resource, subprocess, sys; subprocess.run(sys.argv[1:], check=True, capture_output=True);"
+    "import resource, subprocess, sys;"
+    "subprocess.run(sys.argv[1:], check=True, capture_output=True);"
     "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
 )
 
@@ -77,9 +78,8 @@ def readers(reference):
                 file[tree].arrays(filter_name=branches.__contains__)
 
         times = best_times({"ours": lambda path=path: flavtag.read(path), "uproot": with_uproot})
-        print(
-            f"  {path.name:<28}{1e3 * times['ours']:8.0f} ms{times['ours'] / times['uproot']:7.2f} x uproot"
-        )
+        ratio = times["ours"] / times["uproot"]
+        print(f"  {path.name:<28}{1e3 * times['ours']:8.0f} ms{ratio:7.2f} x uproot")
 
 
 def simulation():

@@ -72,9 +72,7 @@ def agreement(ours, theirs):
     ]
     same = np.array([x == y for x, y in zip(*keys, strict=True)])
     print(f"{same.sum()} of {len(same)} jets have the same tracks and vertices. In those:")
-    print(
-        "variable, share within 1%, that share where either is not 0, and there the rank correlation"
-    )
+    print("variable, share within 1%; where either is not 0, that share and the rank correlation")
     for name, (power, _) in VARIABLES.items():
         if (theirs_name := name + "_jete" * abs(power)) in b.features.fields:
             x, y = (

@@ -222,7 +222,7 @@ def _add_pseudo_vertices(
     for k in range(size):
         for v in range(n_vertices):
             accepted, point = pseudo_vertex(tracks[work.listed[k]], primary, found.rows[v], cuts)
-            if accepted and found.offsets[1] < MAX_JET_VERTICES:
+            if accepted and not work.taken[work.listed[k]] and found.offsets[1] < MAX_JET_VERTICES:
                 place(work.trials[0], point, OK)
                 append_vertex(found, 0, work.trials[0], work.listed[k : k + 1])
                 work.taken[work.listed[k]] = True
