@@ -19,7 +19,7 @@ from speed import best_times
 
 import flavtag
 from flavtag.io.root import Entries
-from flavtag.simulation import DETECTORS
+from flavtag.simulation import DETECTORS, PROCESSES
 from flavtag.simulation.generator import Generator, generator_record
 from flavtag.simulation.response import detect
 
@@ -85,11 +85,11 @@ def readers(reference):
 def simulation():
     print("The detector, beside Pythia (CPU time an event)")
     for process, size in (("zbb", 2000), ("zuds", 2000), ("6b1000", 500)):
-        generator, rng = Generator(process, None, (), 1), np.random.default_rng(1)
-        batch = generator.generate(size)
+        generator, rng = Generator(*PROCESSES[process][:2], 1), np.random.default_rng(1)
+        batch = generator.batch(size)
         jobs = {
-            "Pythia": lambda g=generator, n=size: g.generate(n),
-            "detector": lambda b=batch, r=rng: detect(generator_record(b)[0], DETECTORS["ild"], r),
+            "Pythia": lambda g=generator, n=size: g.batch(n),
+            "detector": lambda b=batch, r=rng: detect(*generator_record(b), DETECTORS["ild"], r),
         }
         times = best_times(jobs, 3)
         print(f"  {process:<10}", *(f"{k} {1e6 * t / size:6.0f} us " for k, t in times.items()))

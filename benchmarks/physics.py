@@ -121,7 +121,7 @@ def main():
     delphes = [flavtag.read(REFERENCE / f"delphes/idea_{name}.root") for name in Z_DECAYS]
     mistags("Delphes IDEA, no beam spot", [tagged(events) for events in delphes])
     for detector, processes in (
-        *((name, Z_DECAYS) for name in DETECTORS),
+        *((name, Z_DECAYS) for name in ("ild", "cld", "idea")),
         *(("ild", (f"6b{e}", f"6c{e}", f"6uds{e}")) for e in (500, 1000)),
     ):
         n_jets = PROCESSES[processes[0]].n_jets

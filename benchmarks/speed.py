@@ -38,14 +38,19 @@ def best_times(jobs, repeats=5):
     return times
 
 
-def fastjet_durham(events, n_jets):
-    """FastJet's clustering, jets and constituent indices, on packed float64 particles."""
+def fastjet_particles(events):
+    """The tracks and neutrals, packed in float64."""
     parts = [
         ak.zip({"px": p.px, "py": p.py, "pz": p.pz, "E": p.energy})
         for p in (events.tracks, events.neutrals)
     ]
-    particles = ak.to_packed(ak.values_astype(ak.concatenate(parts, axis=1), np.float64))
-    particles = particles[ak.num(particles) >= n_jets]
+    return ak.to_packed(ak.values_astype(ak.concatenate(parts, axis=1), np.float64))
+
+
+def fastjet_durham(events, n_jets):
+    """FastJet's clustering, jets and constituent indices."""
+    particles = fastjet_particles(events)
+    particles = ak.to_packed(particles[ak.num(particles) >= n_jets])
     definition = fastjet.JetDefinition0Param(fastjet.ee_kt_algorithm)
 
     def job():
@@ -97,6 +102,7 @@ def main():
     parser.add_argument("--steps", action="store_true", help="also time each public step")
     options = parser.parse_args()
     warnings.simplefilter("ignore", flavtag.errors.DataQualityWarning)
+    warnings.filterwarnings("ignore", "dcut and exclusive jets")  # FastJet says it of Durham too
     reference, met = os.environ.get("FLAVTAG_REFERENCE_DATA"), []
     for process, file, n_jets, *limits in SAMPLES:
         events = flavtag.simulate(process, options.events, seed=777)

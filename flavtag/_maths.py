@@ -161,3 +161,19 @@ def copy(source: Array, target: Array) -> None:
 def within(offsets: Array, number: int) -> slice:
     """Where one list is in a flat buffer."""
     return slice(offsets[number], offsets[number + 1])
+
+
+@helper
+def order_by(keys: Array, order: Array) -> None:
+    """Fill `order` with the indices that sort `keys`: Shell's sort, which compiles in no time."""
+    for k in range(len(order)):
+        order[k] = k
+    gap = len(order)
+    while gap > 1:
+        gap = gap // 3 | 1
+        for k in range(gap, len(order)):
+            moving, slot = order[k], k
+            while slot >= gap and keys[order[slot - gap]] > keys[moving]:
+                order[slot] = order[slot - gap]
+                slot -= gap
+            order[slot] = moving

@@ -199,11 +199,22 @@ def momentum_at(track: Row, point: Vector) -> Vector:
     return track.pt * near.cos, track.pt * near.sin, track.pz
 
 
+@inline
+def _centre(track: Row) -> tuple[float, float]:
+    return (track.radius - track.d0) * track.sin_phi, (track.d0 - track.radius) * track.cos_phi
+
+
+@helper
+def circle_gap(a: Row, b: Row) -> float:
+    """The distance between the circles of two opposite charges; negative where they overlap."""
+    (ax, ay), (bx, by) = _centre(a), _centre(b)
+    return math.hypot(bx - ax, by - ay) - abs(a.radius) - abs(b.radius)
+
+
 @helper
 def circle_crossings(a: Row, b: Row) -> tuple[float, float, float, float]:
     """(x, y) of both crossings of two circles, the inner first, or twice their nearest point."""
-    ax, ay = (a.radius - a.d0) * a.sin_phi, (a.d0 - a.radius) * a.cos_phi
-    bx, by = (b.radius - b.d0) * b.sin_phi, (b.d0 - b.radius) * b.cos_phi
+    (ax, ay), (bx, by) = _centre(a), _centre(b)
     ra, rb = abs(a.radius), abs(b.radius)
     gap = math.sqrt((bx - ax) ** 2 + (by - ay) ** 2)
     if gap == 0.0:

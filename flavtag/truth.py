@@ -8,12 +8,13 @@ from awkward.contents import Content
 
 from flavtag._jit import Array, helper, kernel
 from flavtag.records import flat
-from flavtag.records.particles import Momenta, momentum_rows, nearest_in_angle
+from flavtag.records.particles import Momenta, momentum_rows, nearest_in_angle, nearest_in_delta_r
 
 BOTTOM, CHARM, LIGHT = 5, 4, 0
 FLAVORS = {"b": BOTTOM, "c": CHARM, "light": LIGHT}
 # A track's `true_origin`: the kind of its nearest ancestor that flew.
-NO_LINK, FROM_PRIMARY, FROM_BOTTOM, FROM_CHARM, FROM_OTHER = -1, 0, 1, 2, 3
+NO_LINK, FROM_PRIMARY, FROM_BOTTOM, FROM_CHARM, FROM_OTHER, FROM_PILEUP = -1, 0, 1, 2, 3, 4
+PILEUP = -2  # the `parent` of a particle from another collision
 
 _LONG_LIVED = (15, 130, 211, 310, 321, 3112, 3122, 3222, 3312, 3322, 3334)
 _DOUBLY_HEAVY = (541, 4412, 4422, 4432)  # these decay weakly, yet keep a heavy quark
@@ -63,12 +64,13 @@ class Truth:
         parent, b_ancestor, c_ancestor = _pick(self._ancestors, index, -1).T
         flat_parent = np.where(parent >= 0, starts + parent, -1)
         origin = _pick(self._kind, flat_parent, FROM_PRIMARY)
+        origin[parent == PILEUP] = FROM_PILEUP
         origin[index < 0] = NO_LINK
         x, y, z = _pick(self._record.vertex, index, 0).astype(np.float32).T
         return {
             "true_pdg": _pick(self._record.pdg, index, 0).astype(np.int32),
             "true_origin": origin,
-            "true_parent": parent,
+            "true_parent": parent.clip(min=-1),
             "true_parent_pdg": _pick(self._record.pdg, flat_parent, 0).astype(np.int32),
             "true_b_ancestor": b_ancestor,
             "true_c_ancestor": c_ancestor,
@@ -94,6 +96,12 @@ class Truth:
         }
 
 
+def heaviest_quark(pdg: Array) -> Array:
+    """The flavour of each hadron's heaviest quark, and 0 for other particles."""
+    code = abs(pdg)
+    return np.where(code // 10 % 10 > 0, np.maximum(code // 100 % 10, code // 1000 % 10), 0)
+
+
 def _pick(values: Array, index: Array, missing: int) -> Array:
     if not len(values):
         return np.full(index.shape + values.shape[1:], missing, values.dtype)
@@ -102,24 +110,34 @@ def _pick(values: Array, index: Array, missing: int) -> Array:
     return picked
 
 
-def jet_flavors(jets: ak.Array, hadrons: ak.Array) -> ak.Array:
-    """5 for a jet that is the nearest to a b hadron, else 4 for a c hadron, else 0."""
+def jet_flavors(jets: ak.Array, hadrons: ak.Array, cone: float | None = None) -> ak.Array:
+    """5 for a jet that is the nearest to a b hadron, else 4 for a c hadron, else 0.
+
+    With a `cone`, as at a hadron collider, a hadron labels every jet within that delta R.
+    """
     source = flat.Collection(jets, "jets")
     axes = Momenta(source.offsets, momentum_rows(source))
-    return flat.wrap(flat.nest(source.offsets, flavors_of(axes, hadrons)))
+    return flat.wrap(flat.nest(source.offsets, flavors_of(axes, hadrons, cone)))
 
 
-def flavors_of(jets: Momenta, hadrons: ak.Array | Content) -> Array:
+def flavors_of(jets: Momenta, hadrons: ak.Array | Content, cone: float | None = None) -> Array:
     source = flat.Collection(hadrons, "true hadrons")
     flat.check_same_events(jets=jets.offsets, hadrons=source.offsets)
-    nearest = nearest_in_angle(source.offsets, momentum_rows(source), jets, _MIN_COS_TO_JET)
-    code = abs(flat.numbers(source["pdg"], np.int64, 0))
-    heaviest = np.maximum(code // 100 % 10, code // 1000 % 10)
+    heaviest = heaviest_quark(flat.numbers(source["pdg"], np.int64, 0))
     # The charm from a b decay would otherwise label a neighbouring jet.
     from_bottom = source.optional("b_ancestor", np.int64, -1) >= 0
     flavors = np.full(len(jets.rows), LIGHT, np.int8)
-    flavors[nearest[(nearest >= 0) & (heaviest == CHARM) & ~from_bottom]] = CHARM
-    flavors[nearest[(nearest >= 0) & (heaviest == BOTTOM)]] = BOTTOM
+    rows = momentum_rows(source)
+    for flavor, labels in (
+        (CHARM, (heaviest == CHARM) & ~from_bottom),
+        (BOTTOM, heaviest == BOTTOM),
+    ):
+        chosen = Momenta(flat.selected_offsets(source.offsets, labels), rows[labels])
+        if cone is None:
+            nearest = nearest_in_angle(chosen.offsets, chosen.rows, jets, _MIN_COS_TO_JET)
+            flavors[nearest[nearest >= 0]] = flavor
+        else:
+            flavors[nearest_in_delta_r(jets.offsets, jets.rows, chosen, cone) >= 0] = flavor
     return flavors
 
 
@@ -161,7 +179,7 @@ def _trace(
             # Some files leave beams, partons and decayed hadrons at the origin, so the collision
             # point is that of a final particle: a hadron, if there is one.
             score = energies[i] + (1e6 if _is_hadron(abs(pdg[i])) else 0.0)
-            if is_final[i] and ancestors[i, 0] < 0 and score > best_score:
+            if is_final[i] and ancestors[i, 0] == -1 and score > best_score:
                 prompt[event], best_score = offsets[event] + i, score
 
 
@@ -190,6 +208,8 @@ def _classify(pdg: Array, parents: Array, is_final: Array, kinds: Array) -> None
 def _climb(i: int, pdg: Array, parents: Array, kinds: Array, ancestors: Array) -> None:
     for _ in range(_MAX_GENERATIONS):
         i = parents[i]
+        if i == PILEUP:
+            ancestors[0] = PILEUP
         if not 0 <= i < len(pdg) or abs(pdg[i]) <= 6 or abs(pdg[i]) == 21:
             return
         if kinds[i] != FROM_PRIMARY and ancestors[0] < 0:

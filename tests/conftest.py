@@ -18,3 +18,14 @@ def reco(events):
 @pytest.fixture(scope="session")
 def tagged(reco):
     return flavtag.tag(reco)
+
+
+@pytest.fixture(scope="session")
+def dijets():
+    """Proton-antiproton dijets, enriched in heavy flavour."""
+    return flavtag.example("dijets")
+
+
+@pytest.fixture(scope="session")
+def d0_tagged(dijets):
+    return flavtag.tag(quietly(flavtag.reconstruct, dijets, flavtag.D0()))

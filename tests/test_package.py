@@ -16,7 +16,16 @@ def test_public_names():
     assert set(flavtag.__all__) == {
         *("read", "iterate", "write", "example", "as_events", "simulate", "take"),
         *("reconstruct", "tag", "train", "evaluate", "load_tagger"),
-        *("LCFIPlus", "BeamSpot", "Tagger", "Status", "VertexStatus", "FlavtagError", "behavior"),
+        *(
+            "D0",
+            "LCFIPlus",
+            "BeamSpot",
+            "Tagger",
+            "Status",
+            "VertexStatus",
+            "FlavtagError",
+            "behavior",
+        ),
         *("errors", "io", "jets", "plot", "simulation", "tagging", "truth", "vertexing"),
     }
     assert all(getattr(flavtag, name) is not None for name in flavtag.__all__)

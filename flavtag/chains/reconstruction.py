@@ -4,31 +4,37 @@ from typing import Any
 
 import awkward as ak
 
-from flavtag.chains.lcfiplus import LCFIPlus, run_lcfiplus
+from flavtag.chains.d0 import D0
+from flavtag.chains.lcfiplus import LCFIPlus
 from flavtag.errors import FlavtagError
 from flavtag.records import as_events, flat
 from flavtag.records.beamspot import BeamSpotLike
 from flavtag.records.status import warn_flags
 
+_OF_ONE_CHAIN = ("y_merge", "pileup")
+
 
 def reconstruct(
     events: ak.Array,
-    chain: LCFIPlus,
+    chain: LCFIPlus | D0,
     *,
     jets: ak.Array | None = None,
     exclude: Any = None,
     b_field: float | None = None,
     beamspot: BeamSpotLike = None,
 ) -> ak.Array:
-    """Add `primary`, `vertices`, `v0s`, `jets`, `excluded`, `y_merge` and `status` to events.
+    """Add `primary`, `vertices`, `v0s`, `jets`, `status` and the chain's own fields to events.
 
     `jets` are your own, to use in place of the chain's clustering. `exclude` holds masks named
     `tracks` and `neutrals` of particles to leave out of jets; all indices stay valid. `b_field`
     and `beamspot` take the place of the events' own.
     """
-    if not isinstance(chain, LCFIPlus):
-        raise FlavtagError(f"chain must be like flavtag.LCFIPlus(n_jets=2), not {chain!r}")
+    if not isinstance(chain, LCFIPlus | D0):
+        raise FlavtagError(f"chain must be like LCFIPlus(n_jets=2) or D0(), not {chain!r}")
     events = as_events(events, b_field=b_field, beamspot=beamspot)
-    fields = run_lcfiplus(flat.Columns(events, "events"), chain, jets, exclude)
+    fields = chain.run(flat.Columns(events, "events"), jets, exclude)
     warn_flags(fields["status"])
+    for name in _OF_ONE_CHAIN:
+        if name in events.fields and name not in fields and "chain" in flat.notes_of(events):
+            events = ak.without_field(events, name)  # an earlier run of the other chain left it
     return flat.with_fields(events, fields, chain=chain.name, settings=chain.to_dict(), tagger=None)

@@ -26,7 +26,9 @@ def _collection(text: str) -> tuple[str, str]:
 def _add_reconstruction(command: argparse.ArgumentParser, n_files: str = "+") -> None:
     add = command.add_argument
     add("files", nargs=n_files, type=Path, metavar="FILE", help="EDM4hep, Delphes or Parquet")
-    add("--jets", type=_count, metavar="N", help="the number of jets in each event")
+    add("--chain", choices=("lcfiplus", "d0"), help="for e+e- (the default), or hadron collisions")
+    add("--stored-jets", action="store_true", help="with --chain d0: tag the file's own jets")
+    add("--jets", type=_count, metavar="N", help="for e+e-: the number of jets in each event")
     add("--b-field", type=float, metavar="T", help="in tesla, if the file does not give it")
     add("--beamspot", type=float, nargs=3, metavar=("SX", "SY", "SZ"), help="its widths in mm")
     add(
@@ -50,7 +52,11 @@ def _add_reconstruction(command: argparse.ArgumentParser, n_files: str = "+") ->
 
 
 def _add_tagger(command: argparse.ArgumentParser) -> None:
-    command.add_argument("--tagger", metavar="NAME|PATH", help="lcfiplus (the default), or a file")
+    command.add_argument(
+        "--tagger",
+        metavar="NAME|PATH",
+        help="lcfiplus, mva-bl or a file; the default follows the chain",
+    )
 
 
 def _add_flavors(command: argparse.ArgumentParser) -> None:
@@ -87,11 +93,15 @@ def parser() -> argparse.ArgumentParser:
     add(
         "process",
         help="zbb, zcc, zuds, zqq, zh, ttbar, 6b500, 6c500, 6uds500, 6b1000, 6c1000, 6uds1000, "
-        "or custom",
+        "ppbar-dijet, ppbar-heavy, ppbar-muon, pp-dijet, pp-heavy, pp-muon, pp-ttbar, or custom",
     )
     add("-o", "--output", type=Path, required=True, metavar="OUT.parquet")
     add("-n", "--events", type=_count, default=1000, metavar="N", help="default: %(default)s")
-    add("--detector", default="ild", help="ild (the default), cld or idea")
+    add("--detector", help="ild, cld, idea, d0 or lhc; the default follows the process")
+    add(
+        "--pileup", type=float, metavar="MEAN", help="other collisions, if not the detector's usual"
+    )
+    add("--data", action="store_true", help="a stand-in for data: worse tracks, more heavy flavour")
     add("--energy", type=float, metavar="GEV", help="in the centre of mass")
     add("--seed", type=int, default=0, help="default: %(default)s")
     add("--pythia", action="append", default=[], metavar="LINE", help="a setting; may be repeated")
@@ -102,8 +112,8 @@ def parser() -> argparse.ArgumentParser:
     add("-o", "--output", type=Path, required=True, metavar="TAGGER.zip")
     _add_reconstruction(train, "*")
     _add_flavors(train)
-    add("--tagger", default="lcfiplus", metavar="KIND", help="default: %(default)s")
-    add("--rounds", type=_count, metavar="N", help="the most boosting rounds")
+    add("--tagger", metavar="KIND", help="lcfiplus or mva-bl; the default follows the chain")
+    add("--rounds", type=_count, metavar="N", help="boosting rounds, or trees in a forest")
     add("--depth", type=_count, metavar="N", help="of each tree")
     add("--seed", type=int, help="of the training's random numbers")
     add(
@@ -112,7 +122,7 @@ def parser() -> argparse.ArgumentParser:
         metavar="FOLDER",
         help="in place of FILEs, simulate the shipped tagger's training mixture into this folder",
     )
-    add("--mixture-jets", type=_count, metavar="N", help="its size, if not the shipped tagger's")
+    add("--mixture-scale", type=float, metavar="X", help="its size, over the shipped tagger's")
 
     evaluate = command("evaluate", "measure mistag rates and vertexing on files with truth")
     _add_plot(evaluate, "flavtag-roc.png")

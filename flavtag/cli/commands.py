@@ -15,7 +15,8 @@ from flavtag.cli.pipeline import Pipeline, read_text
 from flavtag.errors import FlavtagError
 from flavtag.io.parquet import check_destination
 from flavtag.tagging import Evaluation, TrainingSettings
-from flavtag.tagging.evaluation import format_mistags
+from flavtag.tagging.api import DEFAULT_FOR_CHAIN
+from flavtag.tagging.report import format_mistags
 from flavtag.tagging.roc import Mistag
 
 _PLOT_FORMATS = (".png", ".pdf", ".svg")
@@ -62,6 +63,8 @@ def simulate(arguments: Namespace) -> None:
         seed=arguments.seed,
         energy=arguments.energy,
         settings=lines + arguments.pythia,
+        pileup=arguments.pileup,
+        data=arguments.data,
     )
 
     def with_progress() -> Iterator[ak.Array]:
@@ -85,12 +88,13 @@ def train(arguments: Namespace) -> None:
     with closing(console.Stages()) as progress:
         if arguments.mixture:
             _refuse(arguments, "--mixture", *_FILE_OPTIONS)
-            n_jets = arguments.mixture_jets or recipes.TRAINING_JETS
+            kind = arguments.tagger or DEFAULT_FOR_CHAIN[arguments.chain or "lcfiplus"]
+            scale = arguments.mixture_scale or 1.0
             tagger = recipes.train_on_mixture(
-                arguments.tagger, arguments.mixture, n_jets, settings, arguments.workers, progress
+                kind, arguments.mixture, scale, settings, arguments.workers, progress
             )
         else:
-            _refuse(arguments, "files", "mixture_jets")
+            _refuse(arguments, "files", "mixture_scale")
             pipeline = Pipeline(arguments, tagging=False, reuse=True)
             tagger = flavtag.train(pipeline, arguments.tagger, settings, progress)
             pipeline.report_flags()
@@ -102,6 +106,7 @@ def train(arguments: Namespace) -> None:
 
 _FILE_OPTIONS = (
     "jets",
+    "stored_jets",
     "b_field",
     "beamspot",
     "remove_isolated",

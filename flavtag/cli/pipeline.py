@@ -10,7 +10,7 @@ from pathlib import Path
 import awkward as ak
 import numpy as np
 
-from flavtag.chains import LCFIPlus, reconstruct
+from flavtag.chains import D0, LCFIPlus, reconstruct
 from flavtag.cli import console
 from flavtag.errors import FlavtagError
 from flavtag.io.reading import EventFile, open_events
@@ -19,7 +19,14 @@ from flavtag.records.status import count_flags, describe_flags
 from flavtag.tagging import Tagger, load_tagger, tag
 from flavtag.truth import FLAVORS
 
-_NO_JET_COUNT = "the number of jets is not given: pass --jets N, or set n_jets in the --config file"
+_NO_JET_COUNT = (
+    "the number of jets is not given: pass --jets N, or --chain d0 for hadron collisions"
+)
+_CHAIN_OPTIONS = {
+    "jets": "n_jets",
+    "remove_isolated": "remove_isolated",
+    "stored_jets": "stored_jets",
+}
 
 
 def read_text(path: Path) -> str:
@@ -31,9 +38,9 @@ def read_text(path: Path) -> str:
         raise FlavtagError(f"{path} is not UTF-8 text: save it as UTF-8") from None
 
 
-def chain_from(arguments: argparse.Namespace) -> LCFIPlus:
+def chain_from(arguments: argparse.Namespace) -> LCFIPlus | D0:
     """The settings file's values, and on top of them the options'."""
-    chain = LCFIPlus()
+    chain = D0() if arguments.chain == D0.name else LCFIPlus()
     if arguments.config:
         text = read_text(arguments.config)
         try:
@@ -42,24 +49,26 @@ def chain_from(arguments: argparse.Namespace) -> LCFIPlus:
             raise FlavtagError(f"{arguments.config} is not valid TOML: {error}") from None
         except FlavtagError as error:
             raise FlavtagError(f"{arguments.config}: {error}") from None
-    return chain.updated(
-        {
-            "n_jets": arguments.jets or chain.n_jets,
-            "remove_isolated": arguments.remove_isolated or chain.remove_isolated,
-        }
-    )
+    for option, setting in _CHAIN_OPTIONS.items():
+        if value := getattr(arguments, option):
+            if not hasattr(chain, setting):
+                flag = f"--{option.replace('_', '-')}"
+                raise FlavtagError(f"{flag} does not go with the {chain.name} chain: see --chain")
+            chain = chain.updated({setting: value})
+    return chain
 
 
 class Pipeline:
     """Chunks of reconstructed events, in the files' order. Each loop reads the files again.
 
-    With `reuse`, files that `flavtag tag` wrote are taken as they are, unless a jet count is given.
+    With `reuse`, files that `flavtag tag` wrote are taken as they are, unless a chain is asked for.
     """
 
     def __init__(self, arguments: argparse.Namespace, *, tagging: bool, reuse: bool) -> None:
         self._arguments, self._chain = arguments, chain_from(arguments)
         self._flavors = getattr(arguments, "flavors", None)
-        if self._chain.n_jets is None:
+        self._reconstructs = isinstance(self._chain, D0) or self._chain.n_jets is not None
+        if not self._reconstructs:
             changes = arguments.b_field or arguments.beamspot or self._chain != LCFIPlus()
             if not reuse or changes:
                 raise FlavtagError(_NO_JET_COUNT)
@@ -72,11 +81,15 @@ class Pipeline:
         self._tagger: Tagger | None = None
         if tagging and arguments.tagger:
             self._tagger = load_tagger(arguments.tagger)
+            if self._reconstructs and self._tagger.chain != self._chain.name:
+                raise FlavtagError(
+                    f"the {self._tagger.kind} tagger needs --chain {self._tagger.chain}"
+                )
         # Every file is checked before any work is done.
         descriptions, self.n_events = [], 0
         for path in arguments.files:
             with self._open(path) as file:
-                if self._chain.n_jets is None and not file.has_jets:
+                if not self._reconstructs and not file.has_jets:
                     raise FlavtagError(_NO_JET_COUNT)
                 if arguments.output.exists() and arguments.output.samefile(path):
                     raise FlavtagError(f"{path} is also the output: give the output another name")
@@ -90,7 +103,7 @@ class Pipeline:
         return open_events(path, b_field=b_field, beamspot=self._beamspot, collections=collections)
 
     def _process(self, events: ak.Array, file_number: int) -> ak.Array:
-        if self._chain.n_jets is not None:
+        if self._reconstructs:
             events = reconstruct(events, self._chain)
         if self._tagging and (self._tagger or "prob_b" not in events.jets.fields):
             events = tag(events, self._tagger)

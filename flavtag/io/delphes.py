@@ -14,7 +14,7 @@ from flavtag.records import flat
 from flavtag.records.events import NO_FIELD, field_from_tracks
 from flavtag.truth import GeneratorRecord, Truth
 
-_ROLES = ("tracks", "photons", "neutral_hadrons", "muons", "electrons", "mc_particles")
+_ROLES = ("tracks", "photons", "neutral_hadrons", "muons", "electrons", "mc_particles", "jets")
 _PARAMETERS = ("D0", "Phi", "C", "DZ", "CtgTheta")
 _TO_OUR_UNITS = (1.0, 1.0, -2.0, 1.0, 1.0)  # C is half the curvature, with the other sign
 _ID_BITS = 24  # the rest of a reference names the process that wrote it
@@ -45,6 +45,7 @@ class DelphesSource(RootSource):
             ("neutral_hadrons", "EFlowNeutralHadron", towers),
             ("muons", "Muon", linked),
             ("electrons", "Electron", linked),
+            ("jets", "Jet", self.having("PT", "Eta", "Phi", "Mass", "BTag")),
             ("mc_particles", "Particle", self.having("PID", "M1", "Status", "fUniqueID")),
         ):
             chooser.choose(role, candidates, first_of([name], candidates))
@@ -86,6 +87,8 @@ class DelphesSource(RootSource):
         events["tracks"] = flat.nest(offsets, flat.records(tracks))
         if self.collections.keys() & {"photons", "neutral_hadrons"}:
             events["neutrals"] = self._neutrals(entries)
+        if "jets" in self.collections:
+            events["stored"] = flat.records({"jets": _jets(entries, self.collections["jets"])})
         return events
 
     def _helices(self, entries: Entries, b_field: float | None) -> dict[str, Array]:
@@ -132,6 +135,12 @@ class DelphesSource(RootSource):
         fields = {"px": pt * np.cos(phi), "py": pt * np.sin(phi), "pz": pt * np.sinh(eta)}
         fields |= {"energy": energy, "is_photon": is_photon[order]}
         return flat.nest(np.sum(offsets, axis=0), flat.records(fields))
+
+
+def _jets(entries: Entries, name: str) -> flat.Column:
+    members = {"pt": "PT", "eta": "Eta", "phi": "Phi", "mass": "Mass"}
+    fields = {ours: entries.values(f"{name}.{theirs}") for ours, theirs in members.items()}
+    return flat.nest(entries.offsets(f"{name}.PT"), flat.records(fields, "Jet"))
 
 
 def _keys(entries: Entries, branch: str) -> Array:

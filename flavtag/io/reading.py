@@ -163,7 +163,10 @@ def iterate(path: PathLike, chunk_size: int = CHUNK_SIZE, **options: Any) -> Ite
 
 
 def example(name: str = "zqq") -> ak.Array:
-    """Simulated events that ship with flavtag: "zqq" holds equal parts of Z to b, c and uds."""
+    """Simulated events that ship with flavtag.
+
+    "zqq" holds Z to b, c and uds quarks in equal parts, and "dijets" proton-antiproton collisions.
+    """
     folder = resources.files("flavtag") / "data"
     names = sorted(
         f.name.removesuffix(".parquet") for f in folder.iterdir() if ".parquet" in f.name

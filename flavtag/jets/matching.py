@@ -17,6 +17,7 @@ from flavtag.records.particles import (
     momentum_fields,
     momentum_rows,
     nearest_in_angle,
+    nearest_in_delta_r,
 )
 
 DEFAULT_MAX_ANGLE = 1.0
@@ -28,20 +29,24 @@ def match_particles(
     neutrals: ak.Array,
     *,
     max_angle: float = DEFAULT_MAX_ANGLE,
+    cone: float | None = None,
     exclude: Any = None,
 ) -> ak.Array:
     """Complete jets from outside with indices of their `tracks` and `neutrals`.
 
     Lists that the jets already have are kept, less what `exclude` masks. Otherwise each particle
-    goes to the nearest jet within `max_angle`, in rad.
+    goes to the nearest jet within `max_angle`, in rad, or within a delta R of `cone` if given.
     """
     source = flat.Collection(jets, "jets")
-    fields = matched_fields(source, select_particles(tracks, neutrals, exclude), max_angle)
+    fields = matched_fields(source, select_particles(tracks, neutrals, exclude), max_angle, cone)
     return flat.wrap(flat.nest(source.offsets, flat.records(fields, "Jet")))
 
 
 def matched_fields(
-    jets: flat.Collection, particles: Particles, max_angle: float = DEFAULT_MAX_ANGLE
+    jets: flat.Collection,
+    particles: Particles,
+    max_angle: float = DEFAULT_MAX_ANGLE,
+    cone: float | None = None,
 ) -> dict[str, flat.Column]:
     flat.check_same_events(tracks=particles.tracks.offsets, jets=jets.offsets)
     axes = Momenta(jets.offsets, momentum_rows(jets))
@@ -59,8 +64,13 @@ def matched_fields(
             keep = use[offsets[events[flat.parents(list_offsets)]] + indices]
             links = Links(flat.selected_offsets(list_offsets, keep), indices[keep])
         else:
-            nearest = nearest_in_angle(offsets, collection.rows, axes, math.cos(max_angle))
-            links = _group(np.where(use, nearest, -1), offsets, len(jets))
+            nearest = np.full(len(use), -1)
+            used = flat.selected_offsets(offsets, use), collection.rows[use], axes
+            if cone is None:
+                nearest[use] = nearest_in_angle(*used, math.cos(max_angle))
+            else:
+                nearest[use] = nearest_in_delta_r(*used, cone)
+            links = _group(nearest, offsets, len(jets))
         fields[name] = links.column()
     return fields | {n: jets[n] for n in jets.names if n not in fields and n not in MOMENTUM_NAMES}
 

@@ -31,6 +31,11 @@ class Jets(NamedTuple):
         """The event of each jet."""
         return flat.parents(self.offsets)
 
+    def track_rows(self, tracks: Tracks) -> Array:
+        """The flat index of each track of each jet."""
+        starts = np.repeat(tracks.offsets[self.events()], np.diff(self.tracks.offsets))
+        return starts + self.tracks.indices[: self.tracks.offsets[-1]]
+
     def fields(self) -> dict[str, flat.Column]:
         return momentum_fields(self.rows) | {"tracks": self.tracks.column()}
 

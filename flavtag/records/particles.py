@@ -1,11 +1,12 @@
 """Four-momenta as kernels read them."""
 
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
 from awkward.contents import NumpyArray
 
-from flavtag._jit import Array, kernel
+from flavtag._jit import Array, inline, kernel
 from flavtag._maths import dot, momentum, norm
 from flavtag.errors import FlavtagError
 from flavtag.records import flat
@@ -93,3 +94,38 @@ def _nearest_in_angle(particles: Momenta, axes: Momenta, min_cos: float, nearest
                 along = dot(own, axis) / norm(axis)
                 if along > best:
                     nearest[p], best = a, along
+
+
+def eta_phi(rows: Array) -> Array:
+    """The (2, n) pseudorapidities and azimuths of anything with px, py and pz."""
+    px, py, pz = (np.ascontiguousarray(rows[name]) for name in CARTESIAN[:3])
+    with np.errstate(all="ignore"):
+        return np.stack([np.arcsinh(pz / np.sqrt(px * px + py * py)), np.arctan2(py, px)])
+
+
+@inline
+def delta_r2(eta_a: float, phi_a: float, eta_b: float, phi_b: float) -> float:
+    turn = abs(phi_a - phi_b)
+    return (eta_a - eta_b) ** 2 + min(turn, 2.0 * math.pi - turn) ** 2
+
+
+def nearest_in_delta_r(offsets: Array, rows: Array, axes: Momenta, cone: float) -> Array:
+    """Like `nearest_in_angle`, for axes within a delta R."""
+    nearest = np.full(len(rows), -1)
+    _nearest_in_delta_r(
+        offsets, eta_phi(rows), axes.offsets, eta_phi(axes.rows), float(cone), nearest
+    )
+    return nearest
+
+
+@kernel
+def _nearest_in_delta_r(
+    offsets: Array, own: Array, axis_offsets: Array, axes: Array, cone: float, nearest: Array
+) -> None:
+    for event in range(len(offsets) - 1):
+        for p in range(offsets[event], offsets[event + 1]):
+            best = cone * cone
+            for a in range(axis_offsets[event], axis_offsets[event + 1]):
+                distance = delta_r2(own[0, p], own[1, p], axes[0, a], axes[1, a])
+                if distance < best:
+                    nearest[p], best = a, distance

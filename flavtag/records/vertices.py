@@ -141,12 +141,23 @@ def pack_vertices(vertices: Any, tracks: Tracks, events: Array | None = None) ->
     """A list of vertices for each event, or for each jet if `events` gives the jets' events."""
     if isinstance(vertices, Vertices):
         return vertices
-    source = flat.Collection(vertices, "vertices")
+    source = (
+        vertices if isinstance(vertices, flat.Collection) else flat.Collection(vertices, "vertices")
+    )
     owners = flat.parents(source.offsets)
     if events is None:
         flat.check_same_events(tracks=tracks.offsets, vertices=source.offsets)
     n_tracks = np.diff(tracks.offsets)[owners if events is None else events[owners]]
     return _pack(source, source.offsets, n_tracks)
+
+
+def tracks_in(vertices: Vertices, tracks: Tracks) -> Array:
+    """A flat mask of the tracks in any of their event's vertices, whose members are packed."""
+    sizes = vertices.rows["size"][: vertices.offsets[-1]]
+    starts = np.repeat(tracks.offsets[flat.parents(vertices.offsets)], sizes)
+    mask = np.zeros(len(tracks.rows), bool)
+    mask[starts + vertices.members[: len(starts)]] = True
+    return mask
 
 
 def vertex_fields(

@@ -1,7 +1,7 @@
 """Parametric detectors. The presets resemble their namesakes; they are not official models."""
 
 import dataclasses
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 from flavtag._settings import Settings
 from flavtag.errors import FlavtagError
@@ -32,6 +32,7 @@ class Detector(Settings):
     min_pt: float = 0.1  # GeV
     min_hits: int = 4
     lost_fraction: float = 0.01  # of prompt, hard tracks; soft and displaced ones fare worse
+    extra_lost_fraction: float = 0.0  # of all tracks alike
     tail_fraction: float = 0.02  # of tracks, smeared wider than their covariance says
     tail_width: float = 2.5
     far_tail_share: float = 0.1  # of those, smeared wider by that factor again
@@ -43,6 +44,21 @@ class Detector(Settings):
     lepton_fake_rate: float = 0.006  # of hadrons, for each of the two flags
     photon_resolution: float = 0.17  # over sqrt(E / GeV)
     hadron_resolution: float = 0.55
+    min_photon_energy: float = 0.1
+    min_hadron_energy: float = 0.5
+    pileup: float = 0.0  # the mean number of other collisions in a crossing
+    decay_path: float = 0.0  # mm in which pions and kaons can decay to muons
+    tower_size: float = 0.0  # in eta and phi; above 0, events get the calorimeter's `towers`
+
+    def as_data(self) -> Self:
+        """This detector with the faults that collision data have and a simulation lacks."""
+        return dataclasses.replace(
+            self,
+            name=f"{self.name}, data",
+            error_scale=1.15 * self.error_scale,
+            tail_fraction=2.0 * self.tail_fraction,
+            extra_lost_fraction=self.extra_lost_fraction + 0.03,
+        )
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -101,5 +117,57 @@ DETECTORS = {
         vertex_detector_radius=330.0,
         photon_resolution=0.11,
         hadron_resolution=0.3,
+    ),
+    "d0": Detector(
+        name="d0",
+        b_field=1.9,
+        beamspot=BeamSpot(0.03, 0.03, 250.0),
+        layers=(
+            Layer(15.0, 0.0015),
+            Layer(17.0, 0.015, 0.012, 0.3),
+            Layer(27.0, 0.015, 0.012, 0.04),
+            Layer(45.0, 0.015, 0.012, 0.45),
+            Layer(66.0, 0.015, 0.012, 0.04),
+            Layer(94.0, 0.015, 0.012, 0.45),
+            *(Layer(200.0 + 320.0 * k / 15, 0.003, 0.1, 2.0) for k in range(16)),
+        ),
+        half_length=1260.0,
+        max_production_radius=300.0,
+        max_cos_theta=0.995,
+        min_pt=0.3,
+        lost_fraction=0.04,
+        muon_efficiency=0.85,
+        lepton_fake_rate=0.001,
+        photon_resolution=0.2,
+        hadron_resolution=0.8,
+        min_photon_energy=0.3,
+        pileup=3.0,
+        decay_path=800.0,
+        tower_size=0.1,
+    ),
+    "lhc": Detector(
+        name="lhc",
+        b_field=2.0,
+        beamspot=BeamSpot(0.012, 0.012, 42.0),
+        layers=(
+            Layer(25.0, 0.003),
+            Layer(33.0, 0.015, 0.01, 0.06),
+            *(Layer(radius, 0.025, 0.012, 0.1) for radius in (50.0, 88.0, 122.0)),
+            *(Layer(300.0 + 215.0 * k / 7, 0.012, 0.025, 0.8) for k in range(8)),
+            *_gas(560.0, 1070.0, 0.1, 0.065, 100.0),
+        ),
+        half_length=2750.0,
+        vertex_detector_radius=150.0,
+        max_production_radius=400.0,
+        max_cos_theta=0.987,
+        min_pt=0.4,
+        lost_fraction=0.04,
+        lepton_fake_rate=0.001,
+        photon_resolution=0.1,
+        hadron_resolution=0.6,
+        min_photon_energy=0.5,
+        min_hadron_energy=1.0,
+        pileup=20.0,
+        decay_path=1200.0,
     ),
 }

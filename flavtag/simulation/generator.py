@@ -1,7 +1,7 @@
 """Generating collisions with Pythia 8."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -10,89 +10,97 @@ from flavtag.errors import FlavtagError, MissingExtraError
 from flavtag.records import flat
 from flavtag.truth import GeneratorRecord
 
-
-class Process(NamedTuple):
-    """Pythia's settings for a process, and how it is usually run."""
-
-    settings: tuple[str, ...]
-    energy: float  # GeV in the centre of mass
-    n_jets: int | None
-
-
-_QUARKS = {"b": "5", "c": "4", "uds": "1 2 3", "q": "1 2 3 4 5"}
-
-
-def _z_to(flavor: str) -> tuple[str, ...]:
-    return "23:onMode = off", f"23:onIfAny = {_QUARKS[flavor]}"
-
-
-def _z_pole(flavor: str) -> Process:
-    return Process(("WeakSingleBoson:ffbar2gmZ = on", "PDF:lepton = off", *_z_to(flavor)), 91.2, 2)
-
-
-def _six_jets(flavor: str, energy: int) -> Process:
-    # Pythia has no ZZZ. A narrow, heavy scalar made with one Z and decaying to two gives three.
-    scalar = (f"25:m0 = {0.6 * energy}", "25:mWidth = 2", "25:doForceWidth = on")
-    decays = ("25:onMode = off", "25:onIfMatch = 23 23", *_z_to(flavor))
-    return Process(("HiggsSM:ffbar2HZ = on", "PDF:lepton = off", *scalar, *decays), energy, 6)
-
-
-PROCESSES = {
-    "zbb": _z_pole("b"),
-    "zcc": _z_pole("c"),
-    "zuds": _z_pole("uds"),
-    "zqq": _z_pole("q"),
-    "zh": Process(
-        ("HiggsSM:ffbar2HZ = on", "25:onMode = off", "25:onIfAny = 4 5 21", *_z_to("q")), 240.0, 4
-    ),
-    "ttbar": Process(
-        ("Top:ffbar2ttbar(s:gmZ) = on", "24:onMode = off", "24:onIfAny = 1 2 3 4 5"), 500.0, 6
-    ),
-    **{
-        f"6{flavor}{energy}": _six_jets(flavor, energy)
-        for energy in (500, 1000)
-        for flavor in ("b", "c", "uds")
-    },
-    "custom": Process((), 91.2, None),
-}
+_MUON = 13
+_SEMILEPTONIC = (411, 421, 431, 4122, 511, 521, 531, 5122)
+_CROSS_SECTION_EVENTS = 4000  # for an error of about 1%
 
 
 class Generator:
     """One initialised Pythia, with electron and positron beams unless `settings` say otherwise."""
 
     def __init__(
-        self, process: str, energy: float | None, settings: Sequence[str], seed: int
+        self, settings: Sequence[str], energy: float, seed: int, muon_boost: float = 1.0
     ) -> None:
-        if process not in PROCESSES:
-            raise FlavtagError(f"unknown process {process!r}: use {', '.join(PROCESSES)}")
-        try:
-            import pythia8mc
-        except ImportError as error:
-            raise MissingExtraError(
-                "simulation needs Pythia: install flavtag's `simulate` extra"
-            ) from error
-        self.energy = PROCESSES[process].energy if energy is None else energy
-        self._pythia = pythia8mc.Pythia("", False)
-        for line in (
+        self._lines = (
             *("Print:quiet = on", "Random:setSeed = on", f"Random:seed = {seed}"),
-            *("Beams:idA = 11", "Beams:idB = -11", f"Beams:eCM = {self.energy}"),
-            *PROCESSES[process].settings,
+            *("Beams:idA = 11", "Beams:idB = -11", f"Beams:eCM = {energy}"),
             *settings,
-        ):
-            if not self._pythia.readString(line, False):
-                raise FlavtagError(f"Pythia does not know the setting {line!r}: see its manual")
+        )
+        self._pythia = _configured(self._lines)
+        self._muon_boost = muon_boost
+        self._decay_norms = _boost_muon_decays(self._pythia, muon_boost) if muon_boost != 1 else {}
         if not self._pythia.init():
             raise FlavtagError(
-                f"Pythia cannot make {process!r} at {self.energy} GeV: "
+                f"Pythia cannot make this process at {energy} GeV: "
                 "check the energy, and that the settings switch a process on"
             )
 
-    def generate(self, n_events: int) -> Any:
+    def beams(self) -> list[str]:
+        """The settings that give another Pythia the same beams."""
+        return [line for line in self._lines if line.strip().lower().startswith("beams:")]
+
+    def cross_section_per_weight(self) -> float:
+        """What one unit of event weight is worth, in mb, in a sample of one event."""
+        hard = _configured((*self._lines, "PartonLevel:all = off"))
+        hard.init()
+        for _ in range(_CROSS_SECTION_EVENTS):
+            hard.next()
+        info = hard.infoPython()
+        return float(info.sigmaGen() * _CROSS_SECTION_EVENTS / info.weightSum())
+
+    def batch(self, n_events: int) -> Any:
         """Up to `n_events` events as Pythia gives them; it skips those that fail."""
         batch = self._pythia.nextBatch(n_events)
-        if n_events and not len(batch):
+        if not len(batch):
             raise FlavtagError("Pythia failed to make any event: check the energy and the settings")
         return batch
+
+    def generate(self, n_events: int) -> tuple[GeneratorRecord, Array]:
+        """The particles, and each event's weight."""
+        record, weight = generator_record(self.batch(n_events))
+        return record, weight * self._decay_weights(record) if self._decay_norms else weight
+
+    def _decay_weights(self, record: GeneratorRecord) -> Array:
+        """The true chance of each event's heavy decays, over the boosted one."""
+        events, codes = flat.parents(record.offsets), abs(record.pdg)
+        logs = np.zeros(len(codes))
+        for code, norm in self._decay_norms.items():
+            logs[codes == code] = np.log(norm)
+        muons = np.flatnonzero((codes == _MUON) & (record.parent >= 0))
+        mothers = np.unique(record.offsets[events[muons]] + record.parent[muons])
+        logs[mothers[np.isin(codes[mothers], _SEMILEPTONIC)]] -= np.log(self._muon_boost)
+        return np.exp(np.bincount(events, logs, len(record.offsets) - 1))
+
+
+def _configured(lines: Sequence[str]) -> Any:
+    try:
+        import pythia8mc
+    except ImportError as error:
+        raise MissingExtraError(
+            "simulation needs Pythia: install flavtag's `simulate` extra"
+        ) from error
+    pythia = pythia8mc.Pythia("", False)
+    for line in lines:
+        if not pythia.readString(line, False):
+            raise FlavtagError(f"Pythia does not know the setting {line!r}: see its manual")
+    return pythia
+
+
+def _boost_muon_decays(pythia: Any, boost: float) -> dict[int, float]:
+    """Scale up the channels with a muon. Return how much each hadron's total grew."""
+    norms = {}
+    for code in _SEMILEPTONIC:
+        entry = pythia.particleData.particleDataEntryPtr(code)
+        channels = [entry.channel(k) for k in range(entry.sizeChannels())]
+        # Some channels are listed twice, once for the particle and once for its antiparticle.
+        of_particle = [channel for channel in channels if channel.onMode() in (1, 2)]
+        before = sum(channel.bRatio() for channel in of_particle)
+        for channel in channels:
+            if channel.contains(_MUON) or channel.contains(-_MUON):
+                channel.bRatio(boost * channel.bRatio())
+        norms[code] = sum(channel.bRatio() for channel in of_particle) / before
+        entry.rescaleBR(1.0)
+    return norms
 
 
 def generator_record(batch: Any) -> tuple[GeneratorRecord, Array]:

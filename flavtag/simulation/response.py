@@ -5,25 +5,29 @@ import numpy as np
 
 from flavtag._jit import Array
 from flavtag.records import as_events, flat
+from flavtag.simulation.calorimeter import SHOWERING, measure_showers, measure_towers
+from flavtag.simulation.crossing import in_acceptance
 from flavtag.simulation.detectors import Detector
+from flavtag.simulation.records import append_particles
 from flavtag.simulation.tracker import measure_tracks
 from flavtag.truth import GeneratorRecord, Truth
 
 _ELECTRON, _MUON, _PHOTON = 11, 13, 22
 _POSITIVE = (-11, -13, 211, 321, 2212)  # the charged particles that live to leave a track
-_SEEN_IN_CALORIMETERS = (11, 22, 130, 211, 310, 321, 2112, 2212, 3122)
-_MIN_PHOTON_ENERGY, _MIN_HADRON_ENERGY = 0.1, 0.5
+_DECAYS_TO_MUONS = {211: (0.13957, 7804.5), 321: (0.49368, 3712.0 / 0.67)}  # mass, and c tau in mm
 
 
 def detect(
-    record: GeneratorRecord, detector: Detector, rng: np.random.Generator, **columns: Array
+    record: GeneratorRecord,
+    weight: Array,
+    detector: Detector,
+    rng: np.random.Generator,
+    muon_boost: float = 1.0,
 ) -> ak.Array:
-    """Events with truth, from particles generated at the origin. `columns` are added as given."""
-    record = _convert_photons(_place_in_beamspot(record, detector, rng), detector, rng)
-    final = np.flatnonzero(record.is_final)
+    """Events with truth, from particles already placed in the beam spot."""
+    record = _convert_photons(record, detector, rng)
+    final = np.flatnonzero(in_acceptance(record, detector))
     p4 = record.p4[final]
-    inside = abs(p4[:, 2]) < detector.max_cos_theta * np.linalg.norm(p4[:, :3], axis=1)
-    final, p4 = final[inside], p4[inside]
     pdg, vertex = record.pdg[final], record.vertex[final]
 
     charge = np.isin(pdg, _POSITIVE).astype(int) - np.isin(-pdg, _POSITIVE)
@@ -35,12 +39,22 @@ def detect(
     found, tracks = measure_tracks(p4[tracked], vertex[tracked], charge[tracked], detector, rng)
     tracked = tracked[found]
     tracks |= _identify_leptons(abs(pdg[tracked]), p4[tracked, 3], detector, rng)
+    if detector.decay_path:
+        decays, factors = _decay_in_flight(
+            abs(pdg[tracked]), p4[tracked], detector, muon_boost, rng
+        )
+        tracks["is_muon"] |= decays & ~tracks["is_electron"]
+        of_tracks = flat.parents(np.searchsorted(final[tracked], record.offsets))
+        weight = weight * np.exp(np.bincount(of_tracks, np.log(factors), len(weight)))
     stiffness = np.hypot(1.0, tracks["tan_lambda"]) / abs(tracks["omega"])
 
-    # A charged particle that leaves no track still leaves its energy.
-    showers = np.isin(abs(pdg), _SEEN_IN_CALORIMETERS)
-    showers[tracked] = False
-    seen, neutrals = _measure_showers(abs(pdg[showers]), p4[showers], detector, rng)
+    showers = np.isin(abs(pdg), SHOWERING)
+    columns: dict[str, flat.Column] = {"weight": weight}
+    if detector.tower_size:
+        offsets = np.searchsorted(final[showers], record.offsets)
+        columns["towers"] = measure_towers(offsets, abs(pdg[showers]), p4[showers], detector, rng)
+    showers[tracked] = False  # a charged particle that leaves no track is a neutral
+    seen, neutrals = measure_showers(abs(pdg[showers]), p4[showers], detector, rng)
 
     truth = Truth(record)
     track_offsets, track_links, tracks = _by_event(record, final[tracked], stiffness, tracks)
@@ -69,17 +83,6 @@ def _by_event(
     return offsets, links, {name: values[order] for name, values in fields.items()}
 
 
-def _place_in_beamspot(
-    record: GeneratorRecord, detector: Detector, rng: np.random.Generator
-) -> GeneratorRecord:
-    spot = detector.beamspot
-    centre, widths = (spot.x, spot.y, spot.z), (spot.sigma_x, spot.sigma_y, spot.sigma_z)
-    points = rng.normal(centre, widths, (len(record.offsets) - 1, 3))
-    return record._replace(
-        vertex=record.vertex + np.repeat(points, np.diff(record.offsets), axis=0)
-    )
-
-
 def _convert_photons(
     record: GeneratorRecord, detector: Detector, rng: np.random.Generator
 ) -> GeneratorRecord:
@@ -101,19 +104,18 @@ def _convert_photons(
     share = rng.random(len(photons))
     shares = np.stack([share, 1.0 - share], axis=1).reshape(-1, 1)
     events = np.searchsorted(record.offsets, photons, side="right") - 1
-    ends = np.repeat(record.offsets[events + 1], 2)
-    added = np.bincount(events, minlength=len(record.offsets) - 1)
+    pairs = GeneratorRecord(
+        2 * np.searchsorted(photons, record.offsets),
+        np.tile([_ELECTRON, -_ELECTRON], len(photons)),
+        np.repeat(photons - record.offsets[events], 2),
+        np.ones(2 * len(photons), bool),
+        np.repeat(p4, 2, axis=0) * shares,
+        np.repeat(point, 2, axis=0),
+    )
     # A converted photon stays final, as Geant4 leaves it, but no longer reaches a calorimeter.
     p4_after = record.p4.copy()
     p4_after[photons] = 0.0
-    return GeneratorRecord(
-        record.offsets + 2 * flat.offsets_from(added),
-        np.insert(record.pdg, ends, np.tile([_ELECTRON, -_ELECTRON], len(photons))),
-        np.insert(record.parent, ends, np.repeat(photons - record.offsets[events], 2)),
-        np.insert(record.is_final, ends, True),
-        np.insert(p4_after, ends, np.repeat(p4, 2, axis=0) * shares, axis=0),
-        np.insert(record.vertex, ends, np.repeat(point, 2, axis=0), axis=0),
-    )
+    return append_particles(record._replace(p4=p4_after), pairs)
 
 
 def _identify_leptons(
@@ -129,21 +131,16 @@ def _identify_leptons(
     return {"is_muon": is_muon, "is_electron": is_electron & ~is_muon}
 
 
-def _measure_showers(
-    species: Array, p4: Array, detector: Detector, rng: np.random.Generator
-) -> tuple[Array, dict[str, Array]]:
-    """Which showers pass the thresholds, and their massless four-momenta."""
-    is_photon = (species == _PHOTON) | (species == _ELECTRON)
-    stochastic = np.where(is_photon, detector.photon_resolution, detector.hadron_resolution)
-    constant, angular = np.where(is_photon, 0.01, 0.03), np.where(is_photon, 0.001, 0.01)
-    true_energy = p4[:, 3]
-    energy = rng.normal(
-        true_energy, np.sqrt(stochastic**2 * true_energy + (constant * true_energy) ** 2)
-    )
-    direction = p4[:, :3] / np.linalg.norm(p4[:, :3], axis=1, keepdims=True)
-    direction += rng.standard_normal(direction.shape) * angular[:, np.newaxis]
-    seen = energy > np.where(is_photon, _MIN_PHOTON_ENERGY, _MIN_HADRON_ENERGY)
-    momentum = direction[seen] * (energy / np.linalg.norm(direction, axis=1))[seen, np.newaxis]
-    px, py, pz = momentum.astype(np.float32).T
-    fields = {"px": px, "py": py, "pz": pz, "energy": energy[seen].astype(np.float32)}
-    return seen, fields | {"is_photon": is_photon[seen]}
+def _decay_in_flight(
+    species: Array, p4: Array, detector: Detector, boost: float, rng: np.random.Generator
+) -> tuple[Array, Array]:
+    """Which tracks end in an identified muon, and the weights that undo the boost."""
+    chance, pt = np.zeros(len(species)), np.hypot(p4[:, 0], p4[:, 1])
+    for code, (mass, c_tau) in _DECAYS_TO_MUONS.items():
+        chosen = (species == code) & (pt > detector.muon_min_momentum)
+        chance[chosen] = (
+            detector.muon_efficiency * detector.decay_path * mass / (c_tau * pt[chosen])
+        )
+    boosted = boost * chance / (1.0 + (boost - 1.0) * chance)
+    decays = rng.random(len(species)) < boosted
+    return decays, (1.0 + (boost - 1.0) * chance) / np.where(decays, boost, 1.0)

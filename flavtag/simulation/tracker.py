@@ -35,6 +35,7 @@ def measure_tracks(
 
     radius = np.hypot(vertex[:, 0], vertex[:, 1])
     lost = detector.lost_fraction * (1.0 + (0.3 / pt) ** 2 + np.minimum(radius / 10.0, 15.0))
+    lost += detector.extra_lost_fraction * (1.0 - lost)
     found = (hits.sum(axis=1) >= detector.min_hits) & (rng.random(len(pt)) >= lost)
     about_vertex = dict(zip(PARAMETERS, helix[:, found], strict=True)) | {"cov": cov[found]}
     fields = move_to_origin(about_vertex, vertex[found])

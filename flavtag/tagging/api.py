@@ -13,13 +13,22 @@ from flavtag._settings import leaves
 from flavtag.errors import FlavtagError, TaggerMismatchWarning
 from flavtag.records import flat
 from flavtag.tagging.base import Progress, Tagger, TrainingSettings, read_tagger
-from flavtag.tagging.inputs import jets_of
+from flavtag.tagging.inputs import chain_of, check_chain, jets_of
 from flavtag.tagging.lcfiplus.tagger import LCFIPlusTagger
+from flavtag.tagging.mva.tagger import MvaTagger
 
-KINDS: dict[str, type[Tagger]] = {LCFIPlusTagger.kind: LCFIPlusTagger}
-_DEFAULT_FOR_CHAIN = {"lcfiplus": LCFIPlusTagger.kind}
+KINDS: dict[str, type[Tagger]] = {kind.kind: kind for kind in (LCFIPlusTagger, MvaTagger)}
+DEFAULT_FOR_CHAIN = {"lcfiplus": LCFIPlusTagger.kind, "d0": MvaTagger.kind}
 # These choose which jets there are, not what a jet looks like.
-_FREE_SETTINGS = ("n_jets", "remove_isolated", "isolation.")
+_FREE_SETTINGS = (
+    "n_jets",
+    "remove_isolated",
+    "isolation.",
+    "stored_jets",
+    "jets.min_pt",
+    "matching.muon",
+    "matching.own",
+)
 
 
 def load_tagger(tagger: PathLike | Tagger) -> Tagger:
@@ -41,23 +50,21 @@ def _shipped(name: str) -> Tagger:
         return read_tagger(path, KINDS)
 
 
-def default_tagger(chain: str) -> Tagger:
-    return load_tagger(_DEFAULT_FOR_CHAIN[chain])
+def tagger_class(kind: str) -> type[Tagger]:
+    if kind not in KINDS:
+        raise FlavtagError(f"unknown kind of tagger {kind!r}: use {', '.join(KINDS)}")
+    return KINDS[kind]
 
 
 def tag(events: ak.Array, tagger: PathLike | Tagger | None = None) -> ak.Array:
-    """Add `prob_b`, `prob_c` and `prob_light` to the jets of reconstructed events.
+    """Add `prob_b` to the jets of reconstructed events. An untaggable jet scores as light.
 
-    `tagger` is a name, a path or a `Tagger`; the default follows the chain. The `lcfiplus` tagger
-    also adds each jet's `category` and `features`. An untaggable jet scores as light.
+    `tagger` is a name, a path or a `Tagger`; the default follows the chain. `lcfiplus` also adds
+    `prob_c`, `prob_light`, `category` and `features`; `mva-bl` adds `scores` and `negative`.
     """
     jets, notes = jets_of(events), flat.notes_of(events)
-    chain = notes.get("chain", "lcfiplus")
-    model = default_tagger(chain) if tagger is None else load_tagger(tagger)
-    if model.chain != chain:
-        raise FlavtagError(
-            f"the {model.kind} tagger needs events from the {model.chain} chain, not from {chain}"
-        )
+    model = load_tagger(DEFAULT_FOR_CHAIN[chain_of(jets)] if tagger is None else tagger)
+    check_chain(jets, model.kind, model.chain)
     scores, doubts = model.score(events, jets)
     trained_with = dict(leaves(model.info["settings"]))
     doubts += [
@@ -74,27 +81,29 @@ def tag(events: ak.Array, tagger: PathLike | Tagger | None = None) -> ak.Array:
         )
     tagged = flat.nest(jets.offsets, flat.records(jets.fields() | scores, "Jet"))
     summary = {"kind": model.kind, "checksum": model.info["checksum"]}
+    summary["operating_points"] = model.operating_points
     return flat.with_fields(events, {"jets": tagged}, tagger=summary)
 
 
 def train(
     samples: ak.Array | Iterable[ak.Array],
-    tagger: str = "lcfiplus",
+    tagger: str | None = None,
     settings: TrainingSettings | None = None,
     progress: Progress | None = None,
 ) -> Tagger:
     """Train a tagger on reconstructed events whose jets have a `true_flavor`.
 
-    `samples` is one array, or chunks that can be looped over twice. Every tenth event is held out
-    to stop the training. The three flavours count equally, and event weights are not used.
+    `samples` is one array, or chunks that can be looped over twice. The kind of `tagger` follows
+    the chain. Every tenth event is held out, the flavours count equally, and weights are not used.
     """
-    if tagger not in KINDS:
-        raise FlavtagError(f"unknown kind of tagger {tagger!r}: use {', '.join(KINDS)}")
     if isinstance(samples, Iterator):
         raise FlavtagError(
             "training reads the events twice: pass a list of chunks, not a generator"
         )
     chunks = [samples] if isinstance(samples, ak.Array) else samples
-    return KINDS[tagger].train(
+    if tagger is None:
+        chains = (chain_of(jets_of(events)) for events in chunks)
+        tagger = DEFAULT_FOR_CHAIN[next(chains, "lcfiplus")]
+    return tagger_class(tagger).train(
         chunks, settings or TrainingSettings(), progress or (lambda *_: None)
     )

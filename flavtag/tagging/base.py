@@ -17,6 +17,7 @@ from flavtag.records import flat
 
 FORMAT_VERSION = 1
 _MANIFEST = "tagger.json"
+OTHER_VARIABLES = "its variables are not the ones that flavtag computes: train it again"
 
 # Told the name of a stage, the steps done, and the steps that it has at most.
 Progress: TypeAlias = Callable[[str, int, int], None]
@@ -24,12 +25,16 @@ Progress: TypeAlias = Callable[[str, int, int], None]
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class TrainingSettings(Settings):
-    """How boosted trees are grown. More and deeper trees tag a little better, and slower."""
+    """How trees are grown. More and deeper ones tag a little better, and slower."""
 
-    n_rounds: int = 250  # at most: training stops when the validation loss does
-    max_depth: int = 6
-    learning_rate: float = 0.12
+    n_rounds: int | None = None  # lcfiplus: at most 250 boosting rounds; mva-bl: 20 trees a forest
+    max_depth: int | None = None  # lcfiplus: 6; mva-bl: 12
     seed: int = 0
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if 0 in (self.n_rounds, self.max_depth):
+            raise FlavtagError("n_rounds and max_depth must be 1 or more")
 
 
 class Tagger(abc.ABC):
@@ -64,6 +69,11 @@ class Tagger(abc.ABC):
     @abc.abstractmethod
     def from_parts(cls, info: dict[str, Any], values: Any, files: Mapping[str, bytes]) -> Self:
         """The inverse of `to_parts`. It checks that stored examples still give stored scores."""
+
+    @property
+    def operating_points(self) -> dict[str, float]:
+        """Named cuts on `prob_b`, the loosest first, if this kind of tagger has them."""
+        return dict(self.info.get("operating_points", {}))
 
     def save(self, path: PathLike) -> None:
         """Write one file that holds all that the tagger needs."""

@@ -14,7 +14,7 @@ from flavtag.records import flat
 from flavtag.records.beamspot import beamspot_rows
 from flavtag.records.jets import Jets, pack_jets
 from flavtag.records.tracks import Tracks, pack_tracks
-from flavtag.records.vertices import Vertices, is_located, pack_primary, pack_vertices
+from flavtag.records.vertices import Vertices, is_located, pack_primary, pack_vertices, tracks_in
 
 _NARROW_BEAM = 1e-3  # mm
 
@@ -51,6 +51,18 @@ def jets_of(events: ak.Array) -> flat.Collection:
     return flat.Collection(columns["jets"], "jets")
 
 
+def chain_of(jets: flat.Collection) -> str:
+    """From the fields, which last through operations that drop an array's attrs."""
+    return "d0" if "svt1" in jets else "lcfiplus"
+
+
+def check_chain(jets: flat.Collection, kind: str, chain: str) -> None:
+    if chain_of(jets) != chain:
+        raise FlavtagError(
+            f"the {kind} tagger needs events from the {chain} chain, not from {chain_of(jets)}"
+        )
+
+
 def jet_inputs(events: ak.Array, jets: flat.Collection) -> JetInputs:
     columns = flat.Columns(events, "events")
     tracks = pack_tracks(columns["tracks"])
@@ -62,12 +74,9 @@ def jet_inputs(events: ak.Array, jets: flat.Collection) -> JetInputs:
 
 
 def _v0_tracks(tracks: Tracks, events: flat.Columns) -> Array:
-    mask = np.zeros(len(tracks.rows), bool)
-    if "v0s" in events:
-        v0s = pack_vertices(events["v0s"], tracks)
-        starts = np.repeat(tracks.offsets[flat.parents(v0s.offsets)], v0s.rows["size"])
-        mask[starts + v0s.members] = True
-    return mask
+    if "v0s" not in events:
+        return np.zeros(len(tracks.rows), bool)
+    return tracks_in(pack_vertices(events["v0s"], tracks), tracks)
 
 
 def _z0_origins(primary: Vertices, events: flat.Columns) -> Array:

@@ -20,17 +20,40 @@ class Roc:
     cut: Array
     efficiency: Array
     mistag: Array
+    mistag_above: Array  # without the jets exactly at the cut
     n_background: float  # the effective number, where there are weights
 
     def index_at(self, efficiency: float) -> int:
         """The tightest cut that reaches an efficiency."""
         return int(np.argmax(self.efficiency >= efficiency - 1e-12))
 
+    def area(self) -> float:
+        """The chance that a signal jet scores above a background jet, with ties counted half."""
+        steps = np.diff(self.efficiency, prepend=0.0)
+        return float(steps @ (1.0 - 0.5 * (self.mistag + self.mistag_above)))
+
+    def cut_for(self, *, efficiency: float | None = None, mistag: float | None = None) -> float:
+        """The tightest cut that reaches an efficiency, or the loosest within a mistag rate."""
+        if efficiency is not None and mistag is None:
+            if not 0 < efficiency <= self.efficiency.max() + 1e-12:
+                raise FlavtagError(
+                    f"the efficiency must lie in 0 to {self.efficiency.max():.3g}, not {efficiency}"
+                )
+            return float(self.cut[self.index_at(efficiency)])
+        if mistag is None or efficiency is not None or not 0 <= mistag <= 1:
+            raise FlavtagError("give either efficiency= or mistag=, as a share between 0 and 1")
+        within = np.flatnonzero(self.mistag <= mistag)
+        return float(self.cut[within[-1]]) if len(within) else float("inf")
+
     def interval(self, sigmas: float = 1.0) -> tuple[Array, Array]:
         """Wilson's interval on the mistag rate at each cut, which is sound also where none pass."""
-        rate, pull = self.mistag.clip(0.0, 1.0), sigmas**2 / self.n_background
-        centre, half = rate + pull / 2, np.sqrt(pull * rate * (1 - rate) + pull**2 / 4)
-        return ((centre - half) / (1 + pull)).clip(min=0.0), (centre + half) / (1 + pull)
+        return wilson_interval(self.mistag, self.n_background, sigmas)
+
+
+def wilson_interval(rate: Array, n_jets: Any, sigmas: float = 1.0) -> tuple[Array, Array]:
+    rate, pull = rate.clip(0.0, 1.0), sigmas**2 / n_jets
+    centre, half = rate + pull / 2, np.sqrt(pull * rate * (1 - rate) + pull**2 / 4)
+    return ((centre - half) / (1 + pull)).clip(min=0.0), (centre + half) / (1 + pull)
 
 
 def roc(
@@ -56,7 +79,8 @@ def roc(
     if not len(cut):
         raise FlavtagError("every signal score is NaN")
     efficiency, mistag = (passed[np.searchsorted(s, cut, side="right")] for s, passed in samples)
-    return Roc(-cut, efficiency, mistag, float(weights.sum() ** 2 / (weights**2).sum()))
+    above = samples[1][1][np.searchsorted(samples[1][0], cut)]
+    return Roc(-cut, efficiency, mistag, above, float(weights.sum() ** 2 / (weights**2).sum()))
 
 
 def flavor_rocs(

@@ -20,7 +20,7 @@ from flavtag._maths import (
     spatial,
     summed,
 )
-from flavtag.records.vertices import OK, VERTEX, adopt_fit, span
+from flavtag.records.vertices import OK, VERTEX, Vertices, adopt_fit, append_vertex, span
 from flavtag.vertexing.fitter import FREE, TOLERANCE, fit, fit_afresh, predict
 from flavtag.vertexing.v0 import v0_species
 
@@ -86,10 +86,7 @@ def find_pairs(
                 continue
             line = flight(seed, primary)
             if cuts.reject_v0s and v0_species(tracks, pair, seed, primary, cuts.tight_v0):
-                work.v0s[n_v0s] = seed
-                work.v0s[n_v0s].first = 2 * n_v0s
-                copy(pair, work.v0_pool[2 * n_v0s :])
-                n_v0s += 1
+                n_v0s = keep_v0(seed, pair, n_v0s, work)
             elif (
                 seed.worst_chi2 < cuts.max_track_chi2
                 and cuts.min_distance < norm(line) < cuts.max_distance
@@ -98,6 +95,28 @@ def find_pairs(
             ):
                 n_seeds += 1
     return n_seeds, n_v0s
+
+
+@helper
+def keep_v0(vertex: Row, pair: Array, n_v0s: int, work: Workspace) -> int:
+    work.v0s[n_v0s] = vertex
+    work.v0s[n_v0s].first, work.v0s[n_v0s].size = 2 * n_v0s, 2
+    copy(pair, work.v0_pool[2 * n_v0s :])
+    return n_v0s + 1
+
+
+@helper
+def store_v0s(
+    tracks: Array, n_v0s: int, use: Array, work: Workspace, event: int, out: Vertices
+) -> None:
+    """Store the workspace's V0s, the most probable first, but none that shares a track."""
+    pairs = work.v0s[:n_v0s]
+    rank_candidates(pairs, work.ranks)
+    while True:
+        best = claim_best(tracks, pairs, work.v0_pool, work.ranks, use, IN_V0)
+        if best < 0:
+            return
+        append_vertex(out, event, pairs[best], work.v0_pool[span(pairs[best])])
 
 
 @inline

@@ -39,7 +39,6 @@ from flavtag.records.vertices import (
     vertex_lists,
 )
 from flavtag.vertexing.buildup import (
-    IN_V0,
     IN_VERTEX,
     MAX_DISPLACED,
     UNUSED,
@@ -49,6 +48,7 @@ from flavtag.vertexing.buildup import (
     grow_seeds,
     mass_allows,
     rank_candidates,
+    store_v0s,
     workspace,
 )
 from flavtag.vertexing.fitter import FREE, TOLERANCE, fit
@@ -221,13 +221,7 @@ def _find_candidates(
         return -1
     sort_by_energy(tracks, displaced)
     n_seeds, n_v0s = find_pairs(tracks, displaced, primary, cuts, work)
-    pairs = work.v0s[:n_v0s]
-    rank_candidates(pairs, work.ranks)
-    while True:
-        best = claim_best(tracks, pairs, work.v0_pool, work.ranks, use, IN_V0)
-        if best < 0:
-            break
-        append_vertex(v0s, event, pairs[best], work.v0_pool[span(pairs[best])])
+    store_v0s(tracks, n_v0s, use, work, event, v0s)
     finished = grow_seeds(tracks, displaced, use, n_seeds, primary, cuts, event, work)
     return n_seeds if finished else -1
 

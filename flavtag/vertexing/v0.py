@@ -10,7 +10,7 @@ from awkward.contents import Content
 from flavtag._jit import Array, Row, helper, kernel
 from flavtag._maths import Vector, dot, flight, mass, norm, position, shifted, within
 from flavtag._settings import Settings, as_row
-from flavtag.helix import momentum_at
+from flavtag.helix import circle_gap, momentum_at
 from flavtag.records import flat
 from flavtag.records.masses import ELECTRON_MASS, K_SHORT_MASS, LAMBDA_MASS, PION_MASS, PROTON_MASS
 from flavtag.records.particles import MOMENTUM, momentum_fields
@@ -28,21 +28,25 @@ K_SHORT, LAMBDA, PHOTON = 310, 3122, 22
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class V0Cuts(Settings):
-    """One set of cuts of the paper's Table 1; the defaults are its tight set.
+    """One set of cuts. The defaults are the tight set of the LCFIPlus paper's Table 1.
 
     Windows are half-widths in GeV, and distances are in mm from the primary vertex. Pointing is
     the cosine between the pair's momentum and its line of flight.
     """
 
+    k_short_mass: float = K_SHORT_MASS
     k_short_window: float = 0.005
     k_short_min_distance: float = 0.5
     k_short_min_pointing: float = 0.999
+    lambda_mass: float = LAMBDA_MASS
     lambda_window: float = 0.005
     lambda_min_distance: float = 0.5
     lambda_min_pointing: float = 0.99995
+    max_miss: float = 1e9  # of a K_S or Lambda, from its line of momentum to the primary vertex
     conversion_max_mass: float = 0.005
     conversion_min_distance: float = 9.0
     conversion_min_pointing: float = 0.99995
+    conversion_max_gap: float = 1e9  # between the circles, where the tracks are parallel
     max_track_chi2: float = 2.0
 
 
@@ -128,18 +132,22 @@ def v0_species(tracks: Array, members: Array, vertex: Row, primary: Row, cuts: R
     line = flight(vertex, primary)
     distance = norm(line)
     pointing = dot(total, line) / (norm(total) * distance)
+    points_back = distance**2 * (1.0 - pointing**2) < cuts.max_miss**2
     if distance > cuts.k_short_min_distance and pointing > cuts.k_short_min_pointing:
         pair_mass = mass((px, py, pz, _energy(hard, soft, K_SHORT)))
-        if abs(pair_mass - K_SHORT_MASS) < cuts.k_short_window:
+        if abs(pair_mass - cuts.k_short_mass) < cuts.k_short_window and points_back:
             return K_SHORT
     if distance > cuts.lambda_min_distance and pointing > cuts.lambda_min_pointing:
         pair_mass = mass((px, py, pz, _energy(hard, soft, LAMBDA)))
-        if abs(pair_mass - LAMBDA_MASS) < cuts.lambda_window:
+        if abs(pair_mass - cuts.lambda_mass) < cuts.lambda_window and points_back:
             return LAMBDA
     if distance > cuts.conversion_min_distance and pointing > cuts.conversion_min_pointing:
         # Only the dip angles count. The circles just touch, so the fit can slide along them, and
         # the opening angle in azimuth is mostly its error.
         squared = 2.0 * (norm(hard) * norm(soft) - a.pt * b.pt - a.pz * b.pz)
-        if squared < cuts.conversion_max_mass**2:
+        if (
+            squared < cuts.conversion_max_mass**2
+            and abs(circle_gap(a, b)) < cuts.conversion_max_gap
+        ):
             return PHOTON
     return 0

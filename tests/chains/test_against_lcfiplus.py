@@ -55,7 +55,7 @@ def test_table_3(column, sample):
     ours, theirs = both(sample)
     sizes = ak.flatten(ak.num(theirs.refined_jets.vertices.tracks, axis=3))
     counts = ak.sum(sizes > 1, axis=1), ak.sum(sizes == 1, axis=1)
-    rows = flavtag.tagging.evaluation.VERTEX_ROWS
+    rows = flavtag.tagging.vertex_counts.VERTEX_ROWS
     expected = [100 * ak.mean((counts[0] == n) & (counts[1] == pseudo)) for n, pseudo in rows]
     assert flavtag.evaluate(ours).vertex_table()[:, column] == pytest.approx(expected, abs=1.5)
 

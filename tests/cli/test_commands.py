@@ -64,6 +64,8 @@ def test_a_settings_file_saved_on_windows(capsys):
         ("tag in.parquet -o out.parquet --jets 2 --tagger bad.toml", "not a flavtag tagger"),
         ("tag in.parquet -o in.parquet --jets 2", "also the output"),
         ("tag in.parquet -o no/out.parquet --jets 2", "create the folder"),
+        ("tag in.parquet -o out.parquet --chain d0 --jets 2", "--jets does not go with"),
+        ("tag in.parquet -o out.parquet --jets 2 --tagger mva-bl", "--chain d0"),
         ("evaluate in.parquet", "--jets N"),
         ("evaluate in.parquet --jets 2 -o roc.txt", ".png"),
         ("evaluate in.parquet --jets 2 --flavors b c", "one entry for each"),
@@ -79,6 +81,17 @@ def test_mistakes_get_one_line_and_no_output(events, capsys, command, cause):
     (line,) = capsys.readouterr().err.splitlines()
     assert cause in line
     assert set(Path().iterdir()) == before
+
+
+def test_the_d0_chain(dijets, d0_tagged, capsys):
+    pytest.importorskip("sklearn")
+    flavtag.write(dijets, "dijets.parquet")
+    assert run("tag dijets.parquet --chain d0 -o out.parquet --chunk-size 200") == 0
+    assert ak.array_equal(flavtag.read("out.parquet"), d0_tagged)
+    assert run("train out.parquet --rounds 3 -o own.zip") == 0
+    assert flavtag.load_tagger("own.zip").kind == "mva-bl"
+    assert run("evaluate dijets.parquet --chain d0 --tagger own.zip") == 0
+    assert "by pT in GeV" in capsys.readouterr().out
 
 
 def test_simulate_train_and_evaluate(capsys):

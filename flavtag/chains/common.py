@@ -1,0 +1,44 @@
+"""What both chains do alike."""
+
+import numpy as np
+
+from flavtag._jit import Array
+from flavtag.jets.particles import Particles
+from flavtag.records import flat
+from flavtag.records.jets import Jets
+from flavtag.records.status import Status
+from flavtag.records.tracks import Tracks
+
+_MADE_BY_FLAVTAG = frozenset(
+    (
+        *("prob_b", "prob_c", "prob_light", "category", "features", "scores", "negative"),
+        *("muon", "muon_pt", "muon_ptrel", "svt1", "svt2", "svt3", "svt4", "svt5"),
+    )
+)
+
+
+def without_results(jet_fields: dict[str, flat.Column]) -> dict[str, flat.Column]:
+    """What flavtag gave these jets before would not describe their new vertices."""
+    if "taggable" not in jet_fields:
+        return jet_fields
+    return {name: column for name, column in jet_fields.items() if name not in _MADE_BY_FLAVTAG}
+
+
+def _any_in(offsets: Array, mask: Array) -> Array:
+    return np.diff(np.searchsorted(np.flatnonzero(mask), offsets)) > 0
+
+
+def flag_particles(particles: Particles) -> Array:
+    tracks, neutrals = particles.tracks, particles.neutrals
+    status = np.zeros(len(tracks.offsets) - 1, np.int16)
+    status[_any_in(tracks.offsets, ~tracks.rows["usable"])] |= Status.BAD_TRACKS
+    status[_any_in(neutrals.offsets, ~particles.use_neutral)] |= Status.BAD_NEUTRALS
+    return status
+
+
+def taggable(jets: Jets, tracks: Tracks, status: Array, min_tracks: int) -> Array:
+    """A jet needs usable tracks, in an event whose vertices were found."""
+    usable = tracks.rows["usable"][jets.track_rows(tracks)]
+    counts = np.diff(flat.selected_offsets(jets.tracks.offsets, usable))
+    failed = status & (Status.NO_PRIMARY | Status.TOO_LARGE) != 0
+    return (counts >= min_tracks) & ~failed[jets.events()]

@@ -1,0 +1,1 @@
+"""The taggers of the D0 paper, sections VI and VII."""
