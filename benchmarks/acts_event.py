@@ -6,7 +6,6 @@ import numpy as np
 import flavtag
 
 B_FIELD = 2.0
-BEAM = (-0.5, -0.5, 0.0)
 BEAMSPOT = flavtag.BeamSpot(0.01, 0.01, 42.0)
 
 

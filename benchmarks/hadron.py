@@ -6,6 +6,7 @@ The comparison with ACTS needs `pip install pyacts`.
 """
 
 import argparse
+import itertools
 import os
 import tempfile
 import warnings
@@ -14,7 +15,7 @@ from pathlib import Path
 import awkward as ak
 import fastjet
 import numpy as np
-from acts_event import B_FIELD, BEAM, count_matches, read_acts_event
+from acts_event import B_FIELD, count_matches, read_acts_event
 from speed import best_times, fastjet_particles
 
 import flavtag
@@ -29,23 +30,21 @@ def flat(array):
 
 
 def jlip_uniformity(events):
-    """Functions are fitted, with no truth, to one half of the events, and tried on the other."""
-    fitted = fit_resolution_functions(flavtag.reconstruct(events[::2], CHAIN))
-    others = events[1::2]
-    origin = others.tracks.true_origin
-    prompt = ak.with_field(others, others.tracks[(origin == 0) | (origin == 4)], "tracks")
-    reco, shipped = flavtag.reconstruct(prompt, CHAIN), flavtag.load_tagger("mva-bl")
-    for label, tagger in (
-        ("fitted to all jets", shipped.with_resolution(fitted)),
-        ("shipped", shipped),
-    ):
-        jets = flavtag.tag(reco, tagger).jets
+    """Functions are fitted to one half of the events, and tried on the other."""
+    origin, shipped = events.tracks.true_origin, flavtag.load_tagger("mva-bl")
+    prompt = ak.with_field(events, events.tracks[(origin == 0) | (origin == 4)], "tracks")
+    samples = {"prompt tracks": prompt, "all tracks": events}
+    samples = {name: flavtag.reconstruct(each, CHAIN) for name, each in samples.items()}
+    taggers = {"shipped": shipped}
+    for name, reco in samples.items():
+        taggers[f"fitted to {name}"] = shipped.with_resolution(fit_resolution_functions(reco[::2]))
+    print("Light jets with JLIP below 0.1 and 0.01, by resolution functions and the jets' tracks")
+    for (label, tagger), (name, reco) in itertools.product(taggers.items(), samples.items()):
+        jets = flavtag.tag(reco[1::2], tagger).jets
         jlip = flat(jets.scores.jlip[jets.taggable & (jets.true_flavor == 0)])
         shares = [np.mean(jlip < cut) for cut in (0.1, 0.01)]
-        print(
-            f"  {label}, {len(jlip)} jets:",
-            *(f"{s:.4f} +- {np.sqrt(s / len(jlip)):.4f} " for s in shares),
-        )
+        cells = [f"{share:.4f} +- {np.sqrt(share / len(jlip)):.4f} |" for share in shares]
+        print(f"| {label} | {name} |", *cells)
 
 
 def compare_taggers(tagged):
@@ -99,7 +98,7 @@ def delphes(reference):
                 roc(rng.choice(b, len(b)), rng.choice(light, len(light))).area() for _ in range(500)
             ]
             print(
-                f"cms_ttbar, stored_jets={chain.stored_jets}, {len(b)} b and {len(light)} light jets:"
+                f"cms_ttbar, stored_jets={chain.stored_jets}, {len(b)} b, {len(light)} light:"
                 f" {name} AUC {roc(b, light).area():.3f} +- {np.std(toys):.3f}"
             )
 
@@ -118,7 +117,6 @@ def physics(reference):
         print(f"ttbar at pile-up 20, {label} the beam spot: the hard vertex in {right:.2%}")
 
     events = flavtag.simulate("ppbar-dijet", 40_000, seed=22)
-    print("Light jets of prompt tracks with JLIP below 0.1 and 0.01")
     jlip_uniformity(events)
     tagged = flavtag.tag(
         flavtag.reconstruct(flavtag.simulate("ppbar-heavy", 60_000, seed=23), CHAIN)
@@ -149,7 +147,7 @@ def acts_job(folder, scratch, n_events):
                 inputDir=str(scratch),
                 inputStem="tracks",
                 outputTrackParameters="tracks",
-                beamspot=list(BEAM),
+                beamspot=[0.0, 0.0, 0.0],
             )
         )
         if find:
@@ -221,11 +219,12 @@ def speed(reference):
             3,
         )
         print(
-            f"{process}: {ak.mean(ak.num(particles)):.0f} particles, {ak.mean(ak.num(jets)):.1f} jets"
+            process, f"{ak.mean(ak.num(particles)):.0f} particles, {ak.mean(ak.num(jets)):.1f} jets"
         )
         for name, seconds in times.items():
             print(
-                f"  {name:<26}{1e6 * seconds / size:8.0f} us{seconds / times['FastJet']:7.2f} x FastJet"
+                f"  {name:<26}{1e6 * seconds / size:8.0f} us",
+                f"{seconds / times['FastJet']:6.2f} x FastJet",
             )
 
     event, size = read_acts_event(reference / "public/acts")[0], 100
@@ -239,7 +238,8 @@ def speed(reference):
     print(f"ACTS's multi-vertex finder: {1e6 * theirs / size:.0f} us an event")
     for name, seconds in times.items():
         print(
-            f"  find_collisions, {name:<15}{1e6 * seconds / size:7.0f} us{theirs / seconds:7.1f} times as fast"
+            f"  ours, {name:<15}{1e6 * seconds / size:7.0f} us",
+            f"{theirs / seconds:6.1f} times as fast",
         )
 
 

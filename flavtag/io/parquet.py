@@ -96,6 +96,7 @@ def write(events: ak.Array | Iterable[ak.Array], path: PathLike) -> None:
             compression="zstd",
             compression_level=1,
             parquet_metadata_statistics=False,
+            parquet_byte_stream_split=True,  # smaller for floats, and a third faster to write
         )
 
 

@@ -15,6 +15,8 @@ from flavtag.tagging.roc import Roc
 
 # From Okabe and Ito's palette, which colour-blind readers can tell apart.
 COLORS = {"b": "#D55E00", "c": "#009E73", "light": "#0072B2"}
+# mplhep's own maths fonts are not on every machine.
+_TEXT = {"font.size": 16, "mathtext.fontset": "dejavusans"}
 _MAX_POINTS = 500
 
 
@@ -42,7 +44,7 @@ def roc_figure(curves: Mapping[tuple[str, str], Roc]) -> Figure:
     """One panel for each tagged flavour, from curves by (signal, background)."""
     signals = list(dict.fromkeys(signal for signal, _ in curves))
     floor = min(0.01, *(0.5 / curve.n_background for curve in curves.values()))
-    with matplotlib.style.context([mplhep.style.ROOT, {"font.size": 16}]):
+    with matplotlib.style.context([mplhep.style.ROOT, _TEXT]):
         figure = Figure(figsize=(6.5 * len(signals), 6.0), layout="constrained")
         for ax, tagged in zip(
             figure.subplots(1, len(signals), squeeze=False)[0], signals, strict=True

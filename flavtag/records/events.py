@@ -13,8 +13,8 @@ from flavtag.errors import FlavtagError, FlavtagWarning
 from flavtag.helix import CURVATURE_PER_TESLA, PARAMETERS
 from flavtag.records import flat
 from flavtag.records.beamspot import BeamSpotLike, beamspot_column
-from flavtag.records.masses import ELECTRON_MASS, MUON_MASS, PION_MASS
 from flavtag.records.particles import MOMENTUM_NAMES, cartesian_columns
+from flavtag.records.tracks import assumed_mass, stored_pt
 
 NO_FIELD = (
     "the magnetic field is not stored and cannot be worked out from the tracks: "
@@ -79,19 +79,13 @@ def check_field(b_field: float, own: float | None) -> bool:
     return contradicts
 
 
-def _stored_pt(tracks: flat.Columns) -> Array | None:
-    if "pt" in tracks:
-        return tracks.floats("pt")
-    return np.sqrt(tracks.floats("px") ** 2 + tracks.floats("py") ** 2) if "px" in tracks else None
-
-
 def stored_field(events: ak.Array) -> float | None:
     """The field that the tracks of these events imply, if they have momenta."""
     return _implied_field(flat.Collection(events["tracks"], "tracks"))
 
 
 def _implied_field(tracks: flat.Columns) -> float | None:
-    pt = _stored_pt(tracks)
+    pt = stored_pt(tracks)
     charge = tracks.floats("charge") if "charge" in tracks else None
     return None if pt is None else field_from_tracks(pt, tracks.floats("omega"), charge)
 
@@ -124,16 +118,15 @@ def _complete_tracks(tracks: flat.Collection, b_field: Array, rescale: bool) -> 
     def keep_or(name: str, default: Any) -> None:
         fields[name] = tracks[name] if name in tracks else default()
 
-    pt = None if rescale else _stored_pt(tracks)
+    pt = None if rescale else stored_pt(tracks)
     if pt is None:
         with np.errstate(divide="ignore"):
             pt = abs(CURVATURE_PER_TESLA * field_of_each() / tracks.floats("omega"))
     is_muon = tracks.optional("is_muon", bool, False)
     is_electron = tracks.optional("is_electron", bool, False)
-    lepton_mass = (MUON_MASS, ELECTRON_MASS)
     fields["pt"] = pt
     keep_or("eta", lambda: np.arcsinh(tracks.floats("tan_lambda")))
-    keep_or("mass", lambda: np.select([is_muon, is_electron], lepton_mass, PION_MASS))
+    keep_or("mass", lambda: assumed_mass(is_muon, is_electron))
     keep_or(
         "charge",
         lambda: np.where(tracks.floats("omega") * field_of_each() < 0, np.int8(-1), np.int8(1)),

@@ -9,6 +9,7 @@ from flavtag._jit import Array, kernel
 from flavtag.errors import FlavtagError
 from flavtag.helix import PARAMETERS, is_positive_definite
 from flavtag.records import flat
+from flavtag.records.masses import ELECTRON_MASS, MUON_MASS, PION_MASS
 
 # Past this an event is flagged at once. Pile-up 200 at the LHC gives about half as many.
 MAX_TRACKS = 6000
@@ -37,31 +38,44 @@ class Tracks(NamedTuple):
     rows: Array  # of TRACK
 
 
+def stored_pt(tracks: flat.Columns) -> Array | None:
+    if "pt" in tracks:
+        return tracks.floats("pt")
+    return np.sqrt(tracks.floats("px") ** 2 + tracks.floats("py") ** 2) if "px" in tracks else None
+
+
+def assumed_mass(is_muon: Array, is_electron: Array) -> Array:
+    return np.select([is_muon, is_electron], [MUON_MASS, ELECTRON_MASS], PION_MASS)
+
+
 def pack_tracks(tracks: Any) -> Tracks:
     """Flatten tracks once. Steps take the result in place of the array, and share it."""
     if isinstance(tracks, Tracks):
         return tracks
     source = flat.Collection(tracks, "tracks")
-    if len(source) and "pt" not in source:
+    if len(source) and "pt" not in source and "px" not in source:
         raise FlavtagError(
-            "these tracks have no `pt`: take them from flavtag.read, or from flavtag.as_events"
+            "these tracks have no momenta: take them from flavtag.read, or from flavtag.as_events"
         )
     return Tracks(source.offsets, track_rows(source))
 
 
 def track_rows(source: flat.Columns) -> Array:
-    """The rows of flat tracks. Without `pt` they serve geometry only."""
+    """The rows of flat tracks. Without momenta they serve geometry only."""
     rows = np.empty(len(source), TRACK)
+    pt = stored_pt(source)
+    is_muon, is_electron = (source.optional(n, bool, False) for n in ("is_muon", "is_electron"))
+    mass = source.floats("mass") if "mass" in source else assumed_mass(is_muon, is_electron)
     _fill_rows(
         rows,
         tuple(source.floats(name) for name in PARAMETERS),
         source.matrix("cov", 15),
-        source.floats("pt") if "pt" in source else np.zeros(len(source)),
-        source.optional("mass", np.float64, 0.0),
+        np.zeros(len(source)) if pt is None else pt,
+        mass * (pt is not None),
         source.optional("charge", np.int8, 0),
         source.optional("n_vertex_hits", np.int16, -1),
-        source.optional("is_muon", bool, False),
-        source.optional("is_electron", bool, False),
+        is_muon,
+        is_electron,
     )
     return rows
 

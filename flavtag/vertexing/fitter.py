@@ -66,7 +66,8 @@ def fit_vertex(tracks: ak.Array, constraint: Any = None) -> Any:
 
     `constraint` is a `BeamSpot` or three widths in mm, or one beam spot or vertex for each event.
     A vertex's `tracks` are indices into its list, and `track_chi2` holds their contributions.
-    Invalid tracks are left out, and a fit that fails says so in its `status`.
+    Invalid tracks are left out, and a fit that fails says so in its `status`. Tracks need only
+    their helix and `cov`; `p4` is zero if they have no momenta.
     """
     layout = flat.layout_of(tracks)
     single = layout.purelist_depth == 1

@@ -43,7 +43,7 @@ def test_jlip_combines_the_positive_tracks(d0_tagged):
     jlip, reduced, two = (flat(ip[k]) for k in ("jlip", "reduced_jlip", "two_track_probability"))
     assert np.mean((jlip == 1)[n == 0]) > 0.99
     assert np.mean(np.isclose(two, jlip)[n <= 2]) > 0.99
-    # With two tracks the reduced value is the likelier one's own, so the product is below its square.
+    # With two tracks the reduced value is the likelier one's, so the product is below its square.
     pairs = (n == 2) & (reduced < 1)
     assert np.mean(jlip[pairs] <= gammaincc(2, -2 * np.log(reduced[pairs])) + 1e-6) > 0.99
 

@@ -1,7 +1,7 @@
 import awkward as ak
 import numpy as np
 import pytest
-from helpers import PARAMETERS, flat, full_matrix, make_events, make_track, reference
+from helpers import DATA, PARAMETERS, flat, full_matrix, make_events, make_track, reference
 from iminuit import Minuit
 from scipy.optimize import minimize_scalar
 
@@ -98,6 +98,14 @@ def test_lists_at_any_depth_are_fitted(reco):
     refitted = fit_vertex(flavtag.take(reco.tracks, reco.vertices.tracks))
     assert ak.num(refitted).tolist() == ak.num(reco.vertices).tolist()
     assert np.mean(abs(flat(refitted.chi2 - reco.vertices.chi2)) < 0.01) > 0.99
+
+
+def test_tracks_straight_from_a_parquet_file_will_do():
+    path = DATA / "zbb100_input.parquet"
+    raw, complete = (
+        fit_vertex(e.tracks[:, :3]) for e in (ak.from_parquet(path), flavtag.read(path))
+    )
+    assert raw.tolist() == complete.tolist()
 
 
 def test_stored_lcfiplus_vertices_refit_within_a_micron():
