@@ -1,3 +1,4 @@
+from . import calibration as calibration
 from . import errors as errors
 from . import io as io
 from . import jets as jets

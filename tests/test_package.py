@@ -26,7 +26,17 @@ def test_public_names():
             "FlavtagError",
             "behavior",
         ),
-        *("errors", "io", "jets", "plot", "simulation", "tagging", "truth", "vertexing"),
+        *(
+            "calibration",
+            "errors",
+            "io",
+            "jets",
+            "plot",
+            "simulation",
+            "tagging",
+            "truth",
+            "vertexing",
+        ),
     }
     assert all(getattr(flavtag, name) is not None for name in flavtag.__all__)
 
