@@ -169,7 +169,7 @@ def _result(likelihood: Likelihood, minimum: Minimum, n_points: int) -> System8R
     ptrel, away = map(tuple, tags.T.tolist())
     return System8Result(
         *(b, b_error, cl, cl_error, covariance, float(totals[0] / totals.sum()), ptrel, away),
-        *(minimum.cost, 2 * (n_points - 1), tuple(problems), (likelihood, minimum)),
+        *(max(minimum.cost, 0.0), 2 * (n_points - 1), tuple(problems), (likelihood, minimum)),
     )
 
 
