@@ -96,7 +96,7 @@ class EventFile:
             raise FlavtagError(f"{self.path}: {error}") from None
         except FileNotFoundError:
             raise FileNotFoundError(f"{self.path}: no such file; check the path") from None
-        except (IsADirectoryError, PermissionError, Warning, MemoryError):
+        except (IsADirectoryError, PermissionError, ImportError, MemoryError, Warning):
             raise
         except Exception as error:
             # uproot, pyarrow and their codecs raise many types for a damaged file.
