@@ -1,6 +1,7 @@
 """Streaming the files on a command line through the chain, a chunk at a time."""
 
 import argparse
+import sys
 import tomllib
 from collections import Counter, deque
 from collections.abc import Iterator
@@ -36,6 +37,17 @@ def read_text(path: Path) -> str:
         raise FlavtagError(f"{path}: no such file; check the path") from None
     except UnicodeDecodeError:
         raise FlavtagError(f"{path} is not UTF-8 text: save it as UTF-8") from None
+
+
+def _import_xgboost_alone() -> None:
+    """xgboost imports these wherever it finds them. That takes over a second, for nothing."""
+    hidden = [name for name in ("sklearn", "pandas") if name not in sys.modules]
+    sys.modules.update(dict.fromkeys(hidden, None))  # type: ignore[arg-type]
+    try:
+        import xgboost  # noqa: F401
+    finally:
+        for name in hidden:
+            del sys.modules[name]
 
 
 def chain_from(arguments: argparse.Namespace) -> LCFIPlus | D0:
@@ -78,6 +90,7 @@ class Pipeline:
             )
         self._beamspot = arguments.beamspot and BeamSpot(*arguments.beamspot)
         self._tagging = tagging
+        _import_xgboost_alone()
         self._tagger: Tagger | None = None
         if tagging and arguments.tagger:
             self._tagger = load_tagger(arguments.tagger)
