@@ -56,22 +56,22 @@ class Truth:
 
     def neutral_fields(self, offsets: Array, links: Array) -> dict[str, flat.Column]:
         index, _ = self._flat_index(offsets, links)
-        return {"true_pdg": _pick(self._record.pdg, index, 0).astype(np.int32)}
+        return {"true_pdg": flat.pick(self._record.pdg, index, 0).astype(np.int32)}
 
     def track_fields(self, offsets: Array, links: Array) -> dict[str, flat.Column]:
         """`links` holds each track's index in its event's record, or -1."""
         index, starts = self._flat_index(offsets, links)
-        parent, b_ancestor, c_ancestor = _pick(self._ancestors, index, -1).T
+        parent, b_ancestor, c_ancestor = flat.pick(self._ancestors, index, -1).T
         flat_parent = np.where(parent >= 0, starts + parent, -1)
-        origin = _pick(self._kind, flat_parent, FROM_PRIMARY)
+        origin = flat.pick(self._kind, flat_parent, FROM_PRIMARY)
         origin[parent == PILEUP] = FROM_PILEUP
         origin[index < 0] = NO_LINK
-        x, y, z = _pick(self._record.vertex, index, 0).astype(np.float32).T
+        x, y, z = flat.pick(self._record.vertex, index, 0).astype(np.float32).T
         return {
-            "true_pdg": _pick(self._record.pdg, index, 0).astype(np.int32),
+            "true_pdg": flat.pick(self._record.pdg, index, 0).astype(np.int32),
             "true_origin": origin,
             "true_parent": parent.clip(min=-1),
-            "true_parent_pdg": _pick(self._record.pdg, flat_parent, 0).astype(np.int32),
+            "true_parent_pdg": flat.pick(self._record.pdg, flat_parent, 0).astype(np.int32),
             "true_b_ancestor": b_ancestor,
             "true_c_ancestor": c_ancestor,
             **{"true_x": x, "true_y": y, "true_z": z},
@@ -89,7 +89,7 @@ class Truth:
             "id": (heavy - record.offsets[flat.parents(offsets)]).astype(np.int32),
             "b_ancestor": self._ancestors[heavy, 1],
         }
-        point = _pick(record.vertex, self._prompt, 0).astype(np.float64)
+        point = flat.pick(record.vertex, self._prompt, 0).astype(np.float64)
         return {
             "true_pv": flat.records(dict(zip("xyz", point.T, strict=True)), "Vector3D"),
             "true_hadrons": flat.nest(offsets, flat.records(hadrons, "Momentum4D")),
@@ -100,14 +100,6 @@ def heaviest_quark(pdg: Array) -> Array:
     """The flavour of each hadron's heaviest quark, and 0 for other particles."""
     code = abs(pdg)
     return np.where(code // 10 % 10 > 0, np.maximum(code // 100 % 10, code // 1000 % 10), 0)
-
-
-def _pick(values: Array, index: Array, missing: int) -> Array:
-    if not len(values):
-        return np.full(index.shape + values.shape[1:], missing, values.dtype)
-    picked = values.take(index, axis=0)
-    picked[index < 0] = missing
-    return picked
 
 
 def jet_flavors(jets: ak.Array, hadrons: ak.Array, cone: float | None = None) -> ak.Array:

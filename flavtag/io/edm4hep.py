@@ -117,7 +117,7 @@ class Edm4hepSource(RootSource):
         first_link = podio.first_in_range(
             entries, self._particles, "tracks", entries.offsets(f"{links}.index")
         )
-        track = podio.pick(podio.targets(entries, links, track_offsets, self._track_id), first_link)
+        track = flat.pick(podio.targets(entries, links, track_offsets, self._track_id), first_link)
         state = podio.first_in_range(
             entries, tracks, "trackStates", entries.offsets(f"{states}.D0")
         )
@@ -126,7 +126,7 @@ class Edm4hepSource(RootSource):
         count = entries.values(f"{tracks}.trackStates_end", np.int64)
         count = count - entries.values(f"{tracks}.trackStates_begin")
         preferred = at_ip[np.searchsorted(at_ip, state)]
-        state = podio.pick(
+        state = flat.pick(
             np.where((state >= 0) & (preferred < state + count), preferred, state), track
         )
         charged = np.flatnonzero((state >= 0) & (entries.values(f"{self._particles}.charge") != 0))
@@ -222,7 +222,7 @@ class Edm4hepSource(RootSource):
         return GeneratorRecord(
             entries.offsets(f"{name}.PDG"),
             entries.values(f"{name}.PDG"),
-            podio.pick(entries.values(f"{parents}.index"), first),
+            flat.pick(entries.values(f"{parents}.index", np.int64), first),
             entries.values(f"{name}.generatorStatus") == 1,
             np.column_stack([momentum, energy]),
             entries.stack(f"{name}.vertex.", "xyz"),

@@ -45,11 +45,6 @@ def first_in_range(entries: Entries, collection: str, relation: str, side_offset
     return np.where(filled & (index < side_offsets[events + 1]), index, -1)
 
 
-def pick(values: Array, index: Array) -> Array:
-    """`values[index]`, with -1 where the index is -1."""
-    return np.append(values.astype(np.int64), -1)[index]
-
-
 def to_flat(local: Array, events: Array, offsets: Array) -> Array:
     """Indices within events as flat ones, with -1 for any that lead nowhere."""
     index = offsets[events] + local

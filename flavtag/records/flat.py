@@ -42,6 +42,15 @@ def selected_offsets(offsets: Array, keep: Array) -> Array:
     return offsets_from(keep)[offsets]
 
 
+def pick(values: Array, index: Array, missing: int = -1) -> Array:
+    """`values[index]`, with `missing` where the index is -1."""
+    if not len(values):
+        return np.full(index.shape + values.shape[1:], missing, values.dtype)
+    picked = values.take(index, axis=0)
+    picked[index < 0] = missing
+    return picked
+
+
 def buffer(values: Any, dtype: DTypeLike | None) -> Array:
     # A read-only or strided array would make numba compile every kernel again.
     return np.require(values, dtype, ["C", "A", "W", "E"])

@@ -26,7 +26,7 @@ from flavtag.vertexing.v0 import v0_species
 
 # Past either limit an event is flagged. Six b jets at 1 TeV have under a hundred displaced tracks.
 MAX_DISPLACED = 400
-_MAX_EFFORT = 5_000_000  # tracks tried or fitted while growing: about half a second
+_MAX_EFFORT = 5_000_000  # tracks tried or fitted while growing: a quarter of a second
 _MAX_CANDIDATES = MAX_DISPLACED * (MAX_DISPLACED - 1) // 2
 _VISITED_SLOTS = 4096
 
