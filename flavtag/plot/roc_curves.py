@@ -11,10 +11,9 @@ from matplotlib.collections import PolyCollection
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
+from flavtag.plot.style import COLORS
 from flavtag.tagging.roc import Roc
 
-# From Okabe and Ito's palette, which colour-blind readers can tell apart.
-COLORS = {"b": "#D55E00", "c": "#009E73", "light": "#0072B2"}
 # mplhep's own maths fonts are not on every machine.
 _TEXT = {"font.size": 16, "mathtext.fontset": "dejavusans"}
 _MAX_POINTS = 500

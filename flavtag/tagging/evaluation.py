@@ -3,19 +3,18 @@
 import dataclasses
 import itertools
 from collections.abc import Iterable, Sequence
-from typing import NamedTuple
 
 import awkward as ak
 import numpy as np
 
-from flavtag._jit import Array
 from flavtag.errors import FlavtagError
 from flavtag.records import flat
 from flavtag.records.particles import eta_phi, momentum_rows
 from flavtag.tagging.inputs import chain_of, jets_of
 from flavtag.tagging.operating_points import CENTRAL_ETA, d0_cuts
+from flavtag.tagging.rates import Rates, binned_rates
 from flavtag.tagging.report import format_mistags, format_table
-from flavtag.tagging.roc import Mistag, Roc, flavor_rocs, mistag_rows, wilson_interval
+from flavtag.tagging.roc import Mistag, Roc, flavor_rocs, mistag_rows
 from flavtag.tagging.vertex_counts import (
     ORIGINS,
     TRACK_ROWS,
@@ -29,30 +28,22 @@ _BINS = {"pt": (15, 30, 45, 70, 120, np.inf), "abs_eta": (0, CENTRAL_ETA, 1.5, 2
 _MIN_PT_FOR_CUTS = 20.0  # GeV
 
 
-class Rates(NamedTuple):
-    """The share of jets that pass in each bin, with its 68% interval. An empty bin is NaN."""
-
-    rate: Array
-    low: Array
-    high: Array
-
-
 @dataclasses.dataclass(frozen=True)
 class Evaluation:
     """Prints as tables. Rates use event weights; after the D0 chain they are per taggable jet."""
 
     chain: str
-    scores: dict[str, Array]  # of each jet, for "b" and, from some taggers, "c"
-    flavors: Array
-    weights: Array
-    pt: Array
-    abs_eta: Array
+    scores: dict[str, np.ndarray]  # of each jet, for "b" and, from some taggers, "c"
+    flavors: np.ndarray
+    weights: np.ndarray
+    pt: np.ndarray
+    abs_eta: np.ndarray
     operating_points: dict[str, float]  # the tagger's
     # Counted after the LCFIPlus chain only.
-    track_counts: Array  # TRACK_ROWS by ORIGINS, in events with a b jet
-    vertex_counts: Array  # VERTEX_ROWS by b, c, light
+    track_counts: np.ndarray  # TRACK_ROWS by ORIGINS, in events with a b jet
+    vertex_counts: np.ndarray  # VERTEX_ROWS by b, c, light
 
-    def select(self, jets: Array) -> "Evaluation":
+    def select(self, jets: np.ndarray) -> "Evaluation":
         """Rates from only the jets in a flat mask, such as `evaluation.pt > 30`."""
         columns = {
             name: getattr(self, name)[jets] for name in ("flavors", "weights", "pt", "abs_eta")
@@ -76,12 +67,7 @@ class Evaluation:
             )
         chosen = self.flavors == FLAVORS[flavor]
         values, weights = getattr(self, variable)[chosen], self.weights[chosen]
-        total, squares, passed = (
-            np.histogram(values, np.asarray(edges, float), weights=w)[0]
-            for w in (weights, weights**2, weights * (self.scores["b"][chosen] >= cut))
-        )
-        with np.errstate(invalid="ignore", divide="ignore"):
-            return Rates(passed / total, *wilson_interval(passed / total, total**2 / squares))
+        return binned_rates(self.scores["b"][chosen] >= cut, values, edges, weights)
 
     def d0_operating_points(self) -> dict[str, float]:
         """The twelve cuts that give the D0 paper's light-jet rates for central jets over 20 GeV."""
@@ -90,11 +76,11 @@ class Evaluation:
             raise FlavtagError("operating points need central b and light jets: add events")
         return d0_cuts(curves["b", "light"])
 
-    def track_table(self) -> Array:
+    def track_table(self) -> np.ndarray:
         """The LCFIPlus paper's Table 2, in percent: where the tracks of each origin end up."""
         return 100.0 * self.track_counts[1:] / self.track_counts[0].clip(min=1)
 
-    def vertex_table(self) -> Array:
+    def vertex_table(self) -> np.ndarray:
         """Its Table 3, in percent: the (vertices, pseudo-vertices) in the jets of each flavour."""
         return 100.0 * self.vertex_counts / self.vertex_counts.sum(axis=0).clip(min=1)
 
@@ -103,7 +89,9 @@ class Evaluation:
         return "\n\n".join([format_mistags(self.mistags()), *tables])
 
     def _lcfiplus_tables(self) -> Iterable[str]:
-        def rows(names: Iterable[str], totals: Array, body: Array) -> list[tuple[str, list[str]]]:
+        def rows(
+            names: Iterable[str], totals: np.ndarray, body: np.ndarray
+        ) -> list[tuple[str, list[str]]]:
             cells = [
                 [f"{x:.2f}" if n else "-" for x, n in zip(row, totals, strict=True)] for row in body
             ]
@@ -163,12 +151,14 @@ def evaluate(tagged: ak.Array | Iterable[ak.Array]) -> Evaluation:
     columns = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
     if not columns["weights"].any():  # some files never fill them
         columns["weights"] = np.ones(len(columns["weights"]))
-    scores: dict[str, Array] = {name: columns.pop(name) for name in ("b", "c") if name in columns}
+    scores: dict[str, np.ndarray] = {
+        name: columns.pop(name) for name in ("b", "c") if name in columns
+    }
     counts = {"track_counts": track_counts, "vertex_counts": vertex_counts}
     return Evaluation(chain, scores, operating_points=points, **columns, **counts)
 
 
-def _jet_columns(jets: flat.Collection, events: flat.Columns) -> dict[str, Array]:
+def _jet_columns(jets: flat.Collection, events: flat.Columns) -> dict[str, np.ndarray]:
     if "prob_b" not in jets:
         raise FlavtagError("these jets have no scores: call flavtag.tag first")
     if "true_flavor" not in jets:

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from flavtag._jit import Array
 from flavtag.errors import FlavtagError
+from flavtag.tagging.rates import wilson_interval
 from flavtag.truth import FLAVORS
 
 WORKING_POINTS = {"b": (0.5, 0.7, 0.8, 0.9), "c": (0.3, 0.5, 0.8)}
@@ -17,10 +17,10 @@ WORKING_POINTS = {"b": (0.5, 0.7, 0.8, 0.9), "c": (0.3, 0.5, 0.8)}
 class Roc:
     """The shares of signal and background at or above each `cut`, from the tightest down."""
 
-    cut: Array
-    efficiency: Array
-    mistag: Array
-    mistag_above: Array  # without the jets exactly at the cut
+    cut: np.ndarray
+    efficiency: np.ndarray
+    mistag: np.ndarray
+    mistag_above: np.ndarray  # without the jets exactly at the cut
     n_background: float  # the effective number, where there are weights
 
     def index_at(self, efficiency: float) -> int:
@@ -45,15 +45,9 @@ class Roc:
         within = np.flatnonzero(self.mistag <= mistag)
         return float(self.cut[within[-1]]) if len(within) else float("inf")
 
-    def interval(self, sigmas: float = 1.0) -> tuple[Array, Array]:
+    def interval(self, sigmas: float = 1.0) -> tuple[np.ndarray, np.ndarray]:
         """Wilson's interval on the mistag rate at each cut, which is sound also where none pass."""
         return wilson_interval(self.mistag, self.n_background, sigmas)
-
-
-def wilson_interval(rate: Array, n_jets: Any, sigmas: float = 1.0) -> tuple[Array, Array]:
-    rate, pull = rate.clip(0.0, 1.0), sigmas**2 / n_jets
-    centre, half = rate + pull / 2, np.sqrt(pull * rate * (1 - rate) + pull**2 / 4)
-    return ((centre - half) / (1 + pull)).clip(min=0.0), (centre + half) / (1 + pull)
 
 
 def roc(
@@ -84,7 +78,7 @@ def roc(
 
 
 def flavor_rocs(
-    scores: Mapping[str, Array], flavors: Array, weights: Array | None = None
+    scores: Mapping[str, np.ndarray], flavors: np.ndarray, weights: np.ndarray | None = None
 ) -> dict[tuple[str, str], Roc]:
     """A curve for each tagged flavour in `scores` against each other flavour that has jets."""
     weights = np.ones(len(flavors)) if weights is None else weights
@@ -113,7 +107,7 @@ class Mistag(NamedTuple):
 
 
 def mistag_rows(
-    scores: Mapping[str, Array], flavors: Array, weights: Array | None = None
+    scores: Mapping[str, np.ndarray], flavors: np.ndarray, weights: np.ndarray | None = None
 ) -> list[Mistag]:
     rows = []
     for (signal, background), curve in flavor_rocs(scores, flavors, weights).items():
