@@ -86,6 +86,13 @@ def mass(p4: FourVector) -> float:
 
 
 @inline
+def rapidity(p4: FourVector) -> float:
+    px, py, pz, energy = p4
+    # From the transverse mass, which stays above zero when rounding puts the energy below |pz|.
+    return math.asinh(pz / math.sqrt(max((energy - pz) * (energy + pz), px * px + py * py)))
+
+
+@inline
 def covariance(vertex: Row) -> Symmetric:
     c = vertex.cov
     return c[0], c[1], c[2], c[3], c[4], c[5]

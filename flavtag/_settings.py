@@ -4,7 +4,7 @@ import dataclasses
 import difflib
 import numbers
 from collections.abc import Iterator, Mapping
-from typing import Any, Self, get_args
+from typing import Any, Literal, Self, get_args, get_origin
 
 import numpy as np
 
@@ -20,11 +20,18 @@ _ACCEPTED: dict[type, tuple[Any, str]] = {
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Settings:
-    """Frozen switches, non-negative numbers and other settings."""
+    """Frozen switches, choices, non-negative numbers and other settings."""
 
     def __post_init__(self) -> None:
         for field in dataclasses.fields(self):
             value = getattr(self, field.name)
+            if get_origin(field.type) is Literal:
+                choices = get_args(field.type)
+                if not isinstance(value, str) or value not in choices:
+                    raise FlavtagError(
+                        f"setting {field.name} must be one of {', '.join(choices)}, not {value!r}"
+                    )
+                continue
             kind, *optional = get_args(field.type) or (field.type,)
             if value is None and optional:
                 continue
@@ -71,10 +78,20 @@ def leaves(values: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, A
 def _dtype(kind: Any) -> np.dtype[Any]:
     if not dataclasses.is_dataclass(kind):
         return np.dtype(kind)
-    fields = [(field.name, _dtype(field.type)) for field in dataclasses.fields(kind)]
+    fields = [(f.name, _dtype(f.type)) for f in dataclasses.fields(kind) if not get_args(f.type)]
     return np.dtype(fields, align=True)
 
 
+def _values(value: Any, dtype: np.dtype[Any]) -> Any:
+    if dtype.names is None:
+        return value
+    return tuple(_values(getattr(value, name), dtype[name]) for name in dtype.names)
+
+
 def as_row(settings: Settings) -> Row:
-    """The settings as a structured scalar, which kernels read by the same names."""
-    return np.array([dataclasses.astuple(settings)], _dtype(type(settings)))[0]
+    """The settings as a structured scalar, which kernels read by the same names.
+
+    Choices, and values that may be None, are not in it.
+    """
+    dtype = _dtype(type(settings))
+    return np.array([_values(settings, dtype)], dtype)[0]

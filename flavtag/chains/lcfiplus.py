@@ -10,14 +10,16 @@ from flavtag._jit import Array
 from flavtag._settings import Settings
 from flavtag.chains.common import flag_particles, taggable, without_results
 from flavtag.errors import FlavtagError
-from flavtag.jets.clustering import N_Y_VALUES, JetSettings, cluster
+from flavtag.jets.clustering import N_Y_VALUES, Stop, cluster
 from flavtag.jets.isolation import IsolationSettings, isolation_masks
 from flavtag.jets.matching import matched_fields
 from flavtag.jets.particles import select_particles
+from flavtag.jets.settings import JetSettings
 from flavtag.records import flat
 from flavtag.records.jets import pack_jets
 from flavtag.records.particles import Momenta
 from flavtag.records.status import Status, VertexStatus
+from flavtag.records.tracks import pack_for_fits
 from flavtag.records.vertices import vertex_lists
 from flavtag.truth import flavors_of
 from flavtag.vertexing.primary import PrimarySettings, tear_down
@@ -36,7 +38,8 @@ class LCFIPlus(Settings):
 
     name: ClassVar[str] = "lcfiplus"
 
-    n_jets: int | None = None  # leave it out only to bring your own jets
+    n_jets: int | None = None  # leave out both this and y_cut only to bring your own jets
+    y_cut: float | None = None  # stop merging once every y exceeds it; n_jets is then a minimum
     remove_isolated: bool = False  # leave isolated leptons and photons out of the jets
     primary: PrimarySettings = dataclasses.field(default_factory=PrimarySettings)
     secondary: SecondarySettings = dataclasses.field(default_factory=SecondarySettings)
@@ -46,18 +49,24 @@ class LCFIPlus(Settings):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if self.n_jets == 0:
-            raise FlavtagError("the number of jets must be 1 or more")
+        if self.clusters:
+            Stop.checked(self.n_jets, self.y_cut)
+
+    @property
+    def clusters(self) -> bool:
+        """Whether the chain makes its own jets."""
+        return self.n_jets is not None or self.y_cut is not None
 
     def run(
         self, events: flat.Columns, own_jets: ak.Array | None, exclude: Any
     ) -> dict[str, flat.Column]:
         """The fields that the chain adds to complete events."""
-        if (self.n_jets is None) == (own_jets is None):
+        if self.clusters != (own_jets is None):
             raise FlavtagError(
-                "give either the number of jets, as in LCFIPlus(n_jets=2), or jets=, not both"
+                "give either the number of jets or a y_cut, as in LCFIPlus(n_jets=2), "
+                "or jets=, not both"
             )
-        particles = select_particles(events["tracks"], events["neutrals"])
+        particles = select_particles(pack_for_fits(events["tracks"]), events["neutrals"])
         tracks = particles.tracks
         status = flag_particles(particles)
         isolated = None
@@ -72,15 +81,17 @@ class LCFIPlus(Settings):
         )
         status |= _flag_vertices(found)
 
-        if self.n_jets is not None:
-            clustered = cluster(particles, found.primary, found.vertices, self.n_jets, self.jets)
-            jets, jet_fields, y_merge = clustered.jets, clustered.jet_fields(), clustered.y
+        if self.clusters:
+            stop = Stop.checked(self.n_jets, self.y_cut)
+            clustered = cluster(particles, found.primary, found.vertices, stop, self.jets)
+            jets, jet_fields = clustered.jets, clustered.jet_fields()
+            event_fields = clustered.event_fields
             status |= clustered.status
         else:
             source = flat.Collection(own_jets, "jets")
             jet_fields = without_results(matched_fields(source, particles))
             jets = pack_jets(flat.nest(source.offsets, flat.records(jet_fields)), tracks)
-            y_merge = np.zeros((len(events), N_Y_VALUES))
+            event_fields = {"y_merge": np.zeros((len(events), N_Y_VALUES))}
 
         refined = refine(tracks, found.primary, found.vertices, found.v0s, jets, self.refiner)
         jet_fields["vertices"] = vertex_lists(refined, tracks, jets.events())
@@ -92,7 +103,7 @@ class LCFIPlus(Settings):
             **found.fields(tracks, self.secondary),
             "jets": flat.nest(jets.offsets, flat.records(jet_fields, "Jet")),
             "excluded": particles.left_out(),
-            "y_merge": y_merge,
+            **event_fields,
             "status": status,
         }
 

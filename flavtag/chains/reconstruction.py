@@ -11,7 +11,7 @@ from flavtag.records import as_events, flat
 from flavtag.records.beamspot import BeamSpotLike
 from flavtag.records.status import warn_flags
 
-_OF_ONE_CHAIN = ("y_merge", "pileup")
+_OF_SOME_CHAINS = ("y_merge", "beam", "pileup")
 
 
 def reconstruct(
@@ -34,7 +34,7 @@ def reconstruct(
     events = as_events(events, b_field=b_field, beamspot=beamspot)
     fields = chain.run(flat.Columns(events, "events"), jets, exclude)
     warn_flags(fields["status"])
-    for name in _OF_ONE_CHAIN:
+    for name in _OF_SOME_CHAINS:
         if name in events.fields and name not in fields and "chain" in flat.notes_of(events):
-            events = ak.without_field(events, name)  # an earlier run of the other chain left it
+            events = ak.without_field(events, name)  # an earlier run of another chain left it
     return flat.with_fields(events, fields, chain=chain.name, settings=chain.to_dict(), tagger=None)

@@ -1,24 +1,24 @@
-"""Durham jets, with or without vertices and muons as seeds (LCFIPlus paper, section 3)."""
+"""Sequential recombination, with or without vertices and muons as seeds (LCFIPlus, section 3)."""
 
-import dataclasses
 import math
 import numbers
 from typing import Any, NamedTuple
 
-import awkward as ak
 import numpy as np
 
 from flavtag._jit import Array, Row, helper, inline, kernel
 from flavtag._maths import fill, within
-from flavtag._settings import Settings, as_row
+from flavtag._settings import as_row
 from flavtag.errors import FlavtagError
 from flavtag.jets import engine
-from flavtag.jets.particles import Particles, select_particles
+from flavtag.jets.distances import Metric, energy_scale
+from flavtag.jets.particles import MAX_PARTICLES, Particles, select_particles
 from flavtag.jets.seeds import FREE, SEED, combine_seeds, core_in_cone, find_seeds
+from flavtag.jets.settings import JetSettings
 from flavtag.records import flat
 from flavtag.records.jets import Jets, Links
 from flavtag.records.particles import MOMENTUM
-from flavtag.records.status import Status, warn_flags
+from flavtag.records.status import Status
 from flavtag.records.vertices import (
     Vertices,
     empty_vertices,
@@ -27,97 +27,123 @@ from flavtag.records.vertices import (
     pack_vertices,
 )
 
-MAX_PARTICLES = 15_000  # past this an event is flagged, and has no jets
 N_Y_VALUES = 9
 _LEFT_OUT = -2
 _FEW_PARTICLES, _TOO_LARGE = Status.FEW_PARTICLES, Status.TOO_LARGE
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True)
-class JetSettings(Settings):
-    """How vertices and muons seed jets. Angles are in rad, and lengths in mm."""
+class Stop(NamedTuple):
+    """Merging ends at whichever comes first."""
 
-    seeds: bool = True  # false gives plain Durham
-    min_distance: float = 0.3  # of a vertex from the primary one
-    max_distance: float = 30.0
-    k_short_window: float = 0.01  # GeV: two-track vertices this near the K_S mass seed nothing
-    muon_seeds: bool = True
-    muon_min_energy: float = 5.0  # GeV
-    muon_min_significance: float = 5.0
-    muon_max_impact: float = 5.0
-    vertex_angle: float = 0.2  # a vertex this near another seed shares its core
-    muon_angle: float = 0.3  # likewise a muon
-    cone: float = 0.2  # particles this near a seed join its core at once
-    alpha: float = 100.0  # added to the y of two cores; 0 lets them merge freely
+    n_jets: int  # 0 if none was asked for
+    y_cut: float  # infinite likewise
+
+    @classmethod
+    def checked(cls, n_jets: Any, y_cut: Any) -> "Stop":
+        if n_jets is None and y_cut is None:
+            raise FlavtagError("give the number of jets, or a y_cut at which to stop merging")
+        if n_jets is not None and not (isinstance(n_jets, numbers.Integral) and int(n_jets) >= 1):
+            raise FlavtagError(
+                f"the number of jets must be a whole number from 1 up, not {n_jets!r}"
+            )
+        if y_cut is not None and not (
+            isinstance(y_cut, numbers.Real) and 0 <= float(y_cut) < math.inf
+        ):
+            raise FlavtagError(f"y_cut must be a finite number from 0 up, not {y_cut!r}")
+        return cls(
+            min(int(n_jets or 0), MAX_PARTICLES + 1), math.inf if y_cut is None else float(y_cut)
+        )
 
 
 class Clustered(NamedTuple):
-    """What the clustering gives, as tables."""
+    """What the clustering gives."""
 
     jets: Jets
     neutrals: Links
-    y: Array
     status: Array
+    event_fields: dict[str, flat.Column]
 
     def jet_fields(self) -> dict[str, flat.Column]:
         return self.jets.fields() | {"neutrals": self.neutrals.column()}
 
 
-def durham(tracks: ak.Array, neutrals: ak.Array, n_jets: int, *, exclude: Any = None) -> ak.Array:
-    """Cluster each event into `n_jets` plain Durham jets.
+class History(NamedTuple):
+    """Each particle's starting cluster, and each event's steps with their y as `distance`."""
 
-    Each event gets `jets`, by falling energy, and `y_merge`, which holds y12 to y(9,10).
-    `exclude` has masks named `tracks` and `neutrals` of the particles to leave out.
-    """
+    tracks: Array
+    neutrals: Array
+    n_clusters: Array
+    n_cores: Array
+    offsets: Array
+    steps: Array
+
+
+def empty_history(particles: Particles | None) -> History:
+    """Room for the history of these particles. With none, the kernel keeps no history."""
+    n_tracks, n_neutrals, n_events = (
+        (len(particles.use_track), len(particles.use_neutral), len(particles.tracks.offsets) - 1)
+        if particles
+        else (0, 0, 0)
+    )
+    return History(
+        np.full(n_tracks, -1, np.int32),
+        np.full(n_neutrals, -1, np.int32),
+        np.zeros(n_events, np.int32),
+        np.zeros(n_events, np.int32),
+        np.zeros(n_events + 1, np.int64),
+        np.empty(n_tracks + n_neutrals, engine.STEP),
+    )
+
+
+class _Output(NamedTuple):
+    jets: Jets
+    neutrals: Links
+    y: Array
+    status: Array
+    history: History
+
+
+def pack_inputs(
+    tracks: Any, neutrals: Any, primary: Any, vertices: Any, exclude: Any
+) -> tuple[Particles, Vertices, Vertices]:
     particles = select_particles(tracks, neutrals, exclude)
-    none = empty_vertices(len(particles.tracks.offsets) - 1, 0, 0)
-    return _wrap(cluster(particles, none, none, n_jets, JetSettings(seeds=False)))
-
-
-def durham_with_seeds(
-    tracks: ak.Array,
-    neutrals: ak.Array,
-    primary: ak.Array,
-    vertices: ak.Array,
-    n_jets: int,
-    settings: JetSettings | None = None,
-    *,
-    exclude: Any = None,
-) -> ak.Array:
-    """Like `durham`, but jets grow from vertices and displaced muons, which stay apart."""
-    particles = select_particles(tracks, neutrals, exclude)
-    packed = pack_primary(primary, particles.tracks), pack_vertices(vertices, particles.tracks)
-    return _wrap(cluster(particles, *packed, n_jets, settings or JetSettings()))
-
-
-def _wrap(found: Clustered) -> ak.Array:
-    warn_flags(found.status)
-    jets = flat.nest(found.jets.offsets, flat.records(found.jet_fields(), "Jet"))
-    return flat.wrap(flat.records({"jets": jets, "y_merge": found.y}))
+    if (primary is None) != (vertices is None):
+        raise FlavtagError("seeds need both primary and vertices")
+    if primary is None:
+        none = empty_vertices(0, 0, 0)
+        return particles, none, none
+    tracks = particles.tracks
+    return particles, pack_primary(primary, tracks), pack_vertices(vertices, tracks)
 
 
 def cluster(
-    particles: Particles, primary: Vertices, vertices: Vertices, n_jets: int, settings: JetSettings
+    particles: Particles,
+    primary: Vertices,
+    vertices: Vertices,
+    stop: Stop,
+    settings: JetSettings,
+    history: History | None = None,
 ) -> Clustered:
-    if not isinstance(n_jets, numbers.Integral) or n_jets < 1:
-        raise FlavtagError(f"the number of jets must be a whole number from 1 up, not {n_jets!r}")
-    n_events = len(particles.tracks.offsets) - 1
     n_tracks, n_neutrals = len(particles.use_track), len(particles.use_neutral)
-    n_jets = min(int(n_jets), MAX_PARTICLES + 1)
-    room = min(n_events * n_jets, n_tracks + n_neutrals)
+    sizes = np.diff(particles.tracks.offsets + particles.neutrals.offsets)
+    room = int((np.minimum(sizes, stop.n_jets) if stop.y_cut == math.inf else sizes).sum())
     tracks = Links(np.zeros(room + 1, np.int64), np.empty(n_tracks, np.int64))
     neutrals = Links(np.zeros(room + 1, np.int64), np.empty(n_neutrals, np.int64))
-    jets = Jets(np.zeros(n_events + 1, np.int64), np.empty(room, MOMENTUM), tracks)
-    out = Clustered(jets, neutrals, np.zeros((n_events, N_Y_VALUES)), np.zeros(n_events, np.int16))
-    work = engine.clusters(MAX_PARTICLES)
-    _cluster_events(particles, primary.rows, vertices, n_jets, as_row(settings), work, out)
-    made = jets.offsets[-1]
-    return out._replace(
-        jets=Jets(
-            jets.offsets, jets.rows[:made], Links(tracks.offsets[: made + 1], tracks.indices)
-        ),
-        neutrals=Links(neutrals.offsets[: made + 1], neutrals.indices),
+    jets = Jets(np.zeros(len(sizes) + 1, np.int64), np.empty(room, MOMENTUM), tracks)
+    y, status = np.zeros((len(sizes), N_Y_VALUES)), np.zeros(len(sizes), np.int16)
+    out, metric = (
+        _Output(jets, neutrals, y, status, history or empty_history(None)),
+        settings.metric(),
     )
+    work = engine.clusters(min(int(sizes.max(initial=0)), MAX_PARTICLES))
+    _cluster_events(particles, primary.rows, vertices, stop, metric, as_row(settings), work, out)
+    made = jets.offsets[-1]
+    jets = Jets(jets.offsets, jets.rows[:made], Links(tracks.offsets[: made + 1], tracks.indices))
+    neutrals = Links(neutrals.offsets[: made + 1], neutrals.indices)
+    fields: dict[str, flat.Column] = {"y_merge": y}
+    if metric.has_beam:
+        fields["beam"] = particles.outside(jets, neutrals, status != _TOO_LARGE)
+    return Clustered(jets, neutrals, status, fields)
 
 
 @kernel
@@ -125,47 +151,56 @@ def _cluster_events(
     particles: Particles,
     primaries: Array,
     vertices: Vertices,
-    n_jets: int,
+    stop: Stop,
+    metric: Metric,
     cuts: Row,
     work: engine.Clusters,
-    out: Clustered,
+    out: _Output,
 ) -> None:
-    momenta, all_seeds = np.empty(MAX_PARTICLES, MOMENTUM), np.empty(MAX_PARTICLES, SEED)
-    scratch = np.empty((4, MAX_PARTICLES), np.int64)
+    most, history = len(work.p4), out.history
+    momenta, all_seeds = np.empty(most, MOMENTUM), np.empty(most, SEED)
+    scratch = np.empty((2, most), np.int64)
+    max_cores = stop.n_jets if stop.y_cut == math.inf else most
     for event in range(len(out.status)):
         out.jets.offsets[event + 1] = first_jet = out.jets.offsets[event]
+        if len(history.n_cores):
+            history.offsets[event + 1] = history.offsets[event]
         of_tracks = within(particles.tracks.offsets, event)
         of_neutrals = within(particles.neutrals.offsets, event)
         tracks, neutrals = particles.tracks.rows[of_tracks], particles.neutrals.rows[of_neutrals]
-        if len(tracks) + len(neutrals) > MAX_PARTICLES:
+        if len(tracks) + len(neutrals) > most:
             out.status[event] = _TOO_LARGE
             continue
         # Each particle's seed, then its cluster, and at last its jet.
         owner = scratch[0][: len(tracks) + len(neutrals)]
-        _gather(tracks, particles.use_track[of_tracks], momenta, owner)
-        _gather(
-            neutrals,
-            particles.use_neutral[of_neutrals],
-            momenta[len(tracks) :],
-            owner[len(tracks) :],
-        )
+        track_owner, neutral_owner = owner[: len(tracks)], owner[len(tracks) :]
+        _gather(tracks, particles.use_track[of_tracks], momenta, track_owner)
+        _gather(neutrals, particles.use_neutral[of_neutrals], momenta[len(tracks) :], neutral_owner)
         n_seeds = 0
-        if cuts.seeds and is_located(primaries[event]):
+        if cuts.seeds and len(primaries) and is_located(primaries[event]):
             own = vertices.rows[within(vertices.offsets, event)]
             n_seeds = find_seeds(
                 tracks, primaries[event], own, vertices.members, cuts, owner, all_seeds
             )
         seeds = all_seeds[:n_seeds]
-        n_cores = combine_seeds(seeds, n_jets, cuts, scratch[1])
-        size = _start_clusters(momenta, owner, seeds, n_cores, n_jets, cuts.cone, scratch[1], work)
-        if size < n_jets:
+        n_cores = combine_seeds(seeds, max_cores, cuts, scratch[1])
+        size = _start_clusters(
+            momenta, owner, seeds, n_cores, stop.n_jets, cuts.cone, scratch[1], work
+        )
+        if size < stop.n_jets:
             out.status[event] = _FEW_PARTICLES
-        made = min(size, n_jets)
-        jets = out.jets.rows[first_jet : first_jet + made]
-        _recombine(work, size, cuts.alpha, owner, scratch[2], scratch[3], jets, out.y[event])
+        jet_of, jets = scratch[1], out.jets.rows[first_jet:]
+        made = _recombine(work, metric, size, stop, cuts.alpha, jet_of, jets, out.y[event])
         out.jets.offsets[event + 1] += made
-        _list_members(owner[: len(tracks)], first_jet, made, scratch[1], out.jets.tracks)
-        _list_members(owner[len(tracks) :], first_jet, made, scratch[1], out.neutrals)
+        if len(history.n_cores):
+            _keep_labels(track_owner, history.tracks[of_tracks])
+            _keep_labels(neutral_owner, history.neutrals[of_neutrals])
+            _keep_steps(work.steps[:size], n_cores, event, history)
+        for k in range(len(owner)):
+            if owner[k] >= 0:
+                owner[k] = jet_of[owner[k]]
+        _list_members(track_owner, first_jet, made, scratch[1], out.jets.tracks)
+        _list_members(neutral_owner, first_jet, made, scratch[1], out.neutrals)
 
 
 @inline
@@ -217,41 +252,53 @@ def _start_clusters(
 @helper
 def _recombine(
     work: engine.Clusters,
+    metric: Metric,
     size: int,
+    stop: Stop,
     alpha: float,
-    owner: Array,
-    merged_into: Array,
     jet_of: Array,
     jets: Array,
     y: Array,
-) -> None:
-    """Fill `jets` by falling energy and all of `y`, and turn each `owner` into a jet's number."""
+) -> int:
+    """Fill `jets` by falling energy, all of `y`, and each starting cluster's jet. Count jets."""
     visible = 0.0
     for i in range(size):
         visible += work.p4[i].energy
-    if size == 0:
-        return
-    penalty = alpha * visible**2
-    engine.start(work, size)
-    engine.merge_down(work, size, len(jets), penalty, merged_into, y)
-    fill(jet_of[:size], -1)
-    for i in range(len(jets)):
+    scale = energy_scale(metric, visible)
+    fewest = stop.n_jets if metric.has_beam else max(stop.n_jets, 1)
+    engine.start(work, metric, size)
+    made = engine.merge_down(work, metric, size, fewest, stop.y_cut * scale, alpha * scale)
+    for i in range(made):
         rank = 0
-        for j in range(len(jets)):
+        for j in range(made):
             own, other = work.p4[i].energy, work.p4[j].energy
             rank += other > own or (other == own and j < i)
         jets[rank] = work.p4[i]
         jet_of[work.label[i]] = rank
+    for n in range(made, size):  # from the last step back to the first
+        step = work.steps[n]
+        jet_of[step.absorbed] = engine.BEAM if step.kept == engine.BEAM else jet_of[step.kept]
+    engine.merge_down(work, metric, made, 1, math.inf, alpha * scale)
+    for n in range(1, size):
+        step = work.steps[n]
+        step.distance = step.distance / scale if step.distance > 0.0 else 0.0
+        if n <= len(y):
+            y[n - 1] = step.distance
+    return made
+
+
+@inline
+def _keep_labels(owner: Array, labels: Array) -> None:
     for k in range(len(owner)):
-        if owner[k] >= 0:
-            label = owner[k]
-            while jet_of[label] < 0:
-                label = merged_into[label]
-            jet_of[owner[k]] = jet_of[label]
-            owner[k] = jet_of[label]
-    engine.merge_down(work, len(jets), 1, penalty, merged_into, y)
-    for n in range(len(y)):
-        y[n] = y[n] / visible**2 if y[n] > 0.0 else 0.0
+        labels[k] = max(owner[k], -1)
+
+
+@inline
+def _keep_steps(steps: Array, n_cores: int, event: int, history: History) -> None:
+    history.n_clusters[event], history.n_cores[event] = len(steps), n_cores
+    for n in range(len(steps) - 1, 0, -1):
+        history.steps[history.offsets[event + 1]] = steps[n]
+        history.offsets[event + 1] += 1
 
 
 @helper

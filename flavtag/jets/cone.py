@@ -11,9 +11,9 @@ import awkward as ak
 import numpy as np
 
 from flavtag._jit import Array, Row, helper, inline, kernel
-from flavtag._maths import AT_REST, FourVector, fill, order_by, plus, within
+from flavtag._maths import AT_REST, FourVector, fill, order_by, plus, rapidity, within
 from flavtag._settings import Settings, as_row
-from flavtag.jets.clustering import MAX_PARTICLES
+from flavtag.jets.particles import MAX_PARTICLES
 from flavtag.records import flat
 from flavtag.records.jets import Jets, Links
 from flavtag.records.particles import (
@@ -114,11 +114,9 @@ def _cluster_events(
 
 @inline
 def _set_axis(axis: Row, p4: FourVector) -> None:
-    axis.px, axis.py, axis.pz, axis.energy = px, py, pz, energy = p4
+    axis.px, axis.py, axis.pz, axis.energy = px, py, _, _ = p4
     axis.pt, axis.phi = math.sqrt(px * px + py * py), math.atan2(py, px)
-    # From the transverse mass, which stays above zero when rounding puts the energy below |pz|.
-    transverse = math.sqrt(max((energy - pz) * (energy + pz), axis.pt**2))
-    axis.rapidity = math.asinh(pz / transverse)
+    axis.rapidity = rapidity(p4)
 
 
 @inline
@@ -144,11 +142,11 @@ def _sort_particles(given: Array, rapidities: Array, order: Array, particles: Ar
 
 
 @inline
-def _first_above(particles: Array, rapidity: float) -> int:
+def _first_above(particles: Array, bound: float) -> int:
     low, high = 0, len(particles)
     while low < high:
         middle = (low + high) // 2
-        low, high = (middle + 1, high) if particles[middle].rapidity < rapidity else (low, middle)
+        low, high = (middle + 1, high) if particles[middle].rapidity < bound else (low, middle)
     return low
 
 

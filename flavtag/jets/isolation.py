@@ -10,8 +10,7 @@ import numpy as np
 from flavtag._jit import Array, Row, helper, kernel
 from flavtag._maths import dot, momentum, norm, within
 from flavtag._settings import Settings, as_row
-from flavtag.jets.clustering import MAX_PARTICLES
-from flavtag.jets.particles import Particles, select_particles
+from flavtag.jets.particles import MAX_PARTICLES, Particles, select_particles
 from flavtag.records import flat
 
 

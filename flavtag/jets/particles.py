@@ -7,9 +7,11 @@ import numpy as np
 from flavtag._jit import Array
 from flavtag.errors import FlavtagError
 from flavtag.records import flat
-from flavtag.records.jets import Links
+from flavtag.records.jets import Jets, Links
 from flavtag.records.particles import Momenta, pack_momenta
 from flavtag.records.tracks import Tracks, pack_tracks
+
+MAX_PARTICLES = 15_000  # past this an event is flagged, and has no jets
 
 
 class Particles(NamedTuple):
@@ -22,10 +24,24 @@ class Particles(NamedTuple):
 
     def left_out(self) -> flat.Column:
         """The indices of the particles not to use."""
+        return self._listed(~self.use_track, ~self.use_neutral)
+
+    def outside(self, jets: Jets, neutrals: Links, events: Array) -> flat.Column:
+        """The indices of the particles to use that are in no jet, for a mask of events."""
+        masks = []
+        for offsets, use, links in (
+            (self.tracks.offsets, self.use_track, jets.tracks),
+            (self.neutrals.offsets, self.use_neutral, neutrals),
+        ):
+            masks.append(use & np.repeat(events, np.diff(offsets)))
+            masks[-1][links.flat_indices(offsets[jets.events()])] = False
+        return self._listed(*masks)
+
+    def _listed(self, tracks: Array, neutrals: Array) -> flat.Column:
         return flat.records(
             {
-                "tracks": _indices(self.tracks.offsets, ~self.use_track).column(),
-                "neutrals": _indices(self.neutrals.offsets, ~self.use_neutral).column(),
+                "tracks": _indices(self.tracks.offsets, tracks).column(),
+                "neutrals": _indices(self.neutrals.offsets, neutrals).column(),
             }
         )
 

@@ -20,6 +20,10 @@ NO_FIELD = (
     "the magnetic field is not stored and cannot be worked out from the tracks: "
     "give it in tesla, with b_field= or --b-field"
 )
+NO_TRACKS = (
+    "these events hold no tracks (plain NanoAOD and mini-DSTs keep none), so they cannot be "
+    "reconstructed or tagged: use the jets and tags in `stored`, or a file with tracks"
+)
 
 
 def as_events(
@@ -31,6 +35,8 @@ def as_events(
     `b_field` (T) and `beamspot` take the place of the array's own.
     """
     events = flat.Columns(array, "events")
+    if "stored" in events and "tracks" not in events:
+        raise FlavtagError(NO_TRACKS)
     if "tracks" not in events or events.layout.purelist_depth != 1:
         raise FlavtagError(
             "events must be an array with one record per event, each with a list of `tracks`; "

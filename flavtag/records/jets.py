@@ -19,6 +19,10 @@ class Links(NamedTuple):
     def column(self) -> flat.Column:
         return flat.nest(self.offsets, self.indices[: self.offsets[-1]].astype(np.int32))
 
+    def flat_indices(self, starts: Array) -> Array:
+        """Indices into the flat collection, in which each list's event begins at `starts`."""
+        return np.repeat(starts, np.diff(self.offsets)) + self.indices[: self.offsets[-1]]
+
 
 class Jets(NamedTuple):
     """The jets of many events."""
@@ -33,8 +37,7 @@ class Jets(NamedTuple):
 
     def track_rows(self, tracks: Tracks) -> Array:
         """The flat index of each track of each jet."""
-        starts = np.repeat(tracks.offsets[self.events()], np.diff(self.tracks.offsets))
-        return starts + self.tracks.indices[: self.tracks.offsets[-1]]
+        return self.tracks.flat_indices(tracks.offsets[self.events()])
 
     def fields(self) -> dict[str, flat.Column]:
         return momentum_fields(self.rows) | {"tracks": self.tracks.column()}

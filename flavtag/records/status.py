@@ -21,6 +21,8 @@ class Status:
     PRIMARY_IS_BEAMSPOT = 8
     FEW_PARTICLES = 16
     TOO_LARGE = 32
+    DUPLICATE_TRACKS = 64
+    LOST_TRACKS = 128
 
 
 class VertexStatus:
@@ -41,6 +43,8 @@ _MEANINGS = {
     "PRIMARY_IS_BEAMSPOT": "too few tracks, so the beam spot is the primary vertex",
     "FEW_PARTICLES": "fewer particles than the jets asked for",
     "TOO_LARGE": "past the limits on an event's size, so nothing is tagged",
+    "DUPLICATE_TRACKS": "copies of earlier tracks were left out",
+    "LOST_TRACKS": "the file's jets have lost most links to tracks, so the scores lean to light",
 }
 
 

@@ -60,6 +60,28 @@ def pack_tracks(tracks: Any) -> Tracks:
     return Tracks(source.offsets, track_rows(source))
 
 
+def has_covariance(tracks: Any) -> bool:
+    """False if a reader marked `cov` as a stand-in, which holds only the errors on d0 and z0."""
+    if isinstance(tracks, Tracks):
+        return True
+    source = flat.Collection(tracks, "tracks")
+    return "has_covariance" not in source or bool(source.optional("has_covariance", bool, 1).all())
+
+
+def check_covariance(tracks: Any) -> None:
+    if not has_covariance(tracks):
+        raise FlavtagError(
+            "these tracks have errors on their impact parameters but no covariance, as in PFNano, "
+            "so no vertex can be fitted: use the D0 chain, which gives them the impact-parameter "
+            "taggers"
+        )
+
+
+def pack_for_fits(tracks: Any) -> Tracks:
+    check_covariance(tracks)
+    return pack_tracks(tracks)
+
+
 def track_rows(source: flat.Columns) -> Array:
     """The rows of flat tracks. Without momenta they serve geometry only."""
     rows = np.empty(len(source), TRACK)

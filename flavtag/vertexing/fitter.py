@@ -26,7 +26,7 @@ from flavtag.helix import circle_crossings, residual
 from flavtag.records import flat
 from flavtag.records.beamspot import beamspot_rows
 from flavtag.records.status import Status, warn_flags
-from flavtag.records.tracks import Tracks, track_rows
+from flavtag.records.tracks import Tracks, check_covariance, track_rows
 from flavtag.records.vertices import (
     NOT_CONVERGED,
     OK,
@@ -79,6 +79,7 @@ def fit_vertex(tracks: ak.Array, constraint: Any = None) -> Any:
         offsets, layout = flat.unnest(layout)
         constraints = constraints[flat.parents(offsets)]
         nesting.append(offsets)
+    check_covariance(layout)
     source = flat.Collection(layout, "tracks")
     packed = Tracks(source.offsets, track_rows(source))
     fitted = empty_vertices(len(constraints), len(constraints), len(source))

@@ -15,7 +15,7 @@ from flavtag.helix import residual
 from flavtag.records import flat
 from flavtag.records.beamspot import BeamSpotLike
 from flavtag.records.status import Status, warn_flags
-from flavtag.records.tracks import MAX_TRACKS, Tracks, pack_tracks
+from flavtag.records.tracks import MAX_TRACKS, Tracks, pack_for_fits
 from flavtag.records.vertices import (
     OK,
     TOO_FEW_TRACKS,
@@ -90,7 +90,7 @@ def find_collisions(
     Each event gets `primary`, the vertex least like a minimum-bias collision, and `pileup`, the
     others, in the same order. With no `beamspot` the fits are unconstrained.
     """
-    packed = pack_tracks(tracks)
+    packed = pack_for_fits(tracks)
     found = find_crossing(packed, beamspot, settings or PileupSettings())
     warn_flags(found.status())
     return flat.wrap(flat.records(found.fields(packed)))

@@ -12,7 +12,7 @@ from flavtag._settings import Settings, as_row
 from flavtag.helix import approach
 from flavtag.records import flat
 from flavtag.records.beamspot import BeamSpotLike
-from flavtag.records.tracks import MAX_TRACKS, Tracks, pack_tracks
+from flavtag.records.tracks import MAX_TRACKS, Tracks, pack_for_fits
 from flavtag.records.vertices import (
     BEAMSPOT,
     OK,
@@ -58,7 +58,7 @@ def find_primary(
     With no `beamspot` the fit is unconstrained. With fewer than two tracks left the result is the
     beam spot, or a failed vertex; `status` says which.
     """
-    packed = pack_tracks(tracks)
+    packed = pack_for_fits(tracks)
     primary = tear_down(packed, beamspot, settings or PrimarySettings())
     return flat.wrap(flat.records(vertex_fields(primary, packed), "Vertex"))
 

@@ -21,7 +21,7 @@ from flavtag._settings import Settings, as_row
 from flavtag.helix import impact, is_displaced
 from flavtag.records import flat
 from flavtag.records.jets import Jets, pack_jets
-from flavtag.records.tracks import Tracks, pack_tracks
+from flavtag.records.tracks import Tracks, pack_for_fits
 from flavtag.records.vertices import (
     OK,
     VERTEX,
@@ -79,7 +79,7 @@ def refine_vertices(
     Return each jet's list of at most two vertices, the nearest first. One with a single track is a
     pseudo-vertex. Tracks of `v0s` make no pseudo-vertex.
     """
-    packed = pack_tracks(tracks)
+    packed = pack_for_fits(tracks)
     packed_jets = pack_jets(jets, packed)
     no_v0s = empty_vertices(len(packed.offsets) - 1, 0, 0)
     refined = refine(

@@ -23,7 +23,7 @@ from flavtag._settings import Settings, as_row
 from flavtag.helix import impact, track_chi2
 from flavtag.records import flat
 from flavtag.records.status import Status, warn_flags
-from flavtag.records.tracks import MAX_TRACKS, Tracks, pack_tracks
+from flavtag.records.tracks import MAX_TRACKS, Tracks, pack_for_fits
 from flavtag.records.vertices import (
     OK,
     VERTEX,
@@ -107,7 +107,7 @@ def find_secondary(
     primary vertex to a secondary one are in `primary.recovered`, no longer in `primary.tracks`.
     """
     settings = settings or SecondarySettings()
-    packed = pack_tracks(tracks)
+    packed = pack_for_fits(tracks)
     found = build_up(packed, pack_primary(primary, packed), settings)
     warn_flags(Status.TOO_LARGE * found.too_large)
     return flat.wrap(flat.records(found.fields(packed, settings)))

@@ -15,7 +15,7 @@ from flavtag._settings import Settings, as_row
 from flavtag.helix import impact
 from flavtag.records import flat
 from flavtag.records.jets import Jets, pack_jets
-from flavtag.records.tracks import Tracks, pack_tracks
+from flavtag.records.tracks import Tracks, pack_for_fits
 from flavtag.records.vertices import (
     OK,
     VERTEX,
@@ -69,7 +69,7 @@ def find_jet_vertices(
 
     A vertex's `lxy` and `lxy_significance` are negative if it lies behind the primary vertex.
     """
-    packed = pack_tracks(tracks)
+    packed = pack_for_fits(tracks)
     packed_jets = pack_jets(jets, packed)
     quality = fit_quality(flat.Collection(tracks, "tracks"))
     (found,) = svt_vertices(packed, quality, pack_primary(primary, packed), packed_jets, [settings])

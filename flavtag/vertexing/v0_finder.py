@@ -11,7 +11,7 @@ from flavtag._settings import Settings, as_row
 from flavtag.helix import impact
 from flavtag.records import flat
 from flavtag.records.status import Status, warn_flags
-from flavtag.records.tracks import MAX_TRACKS, Tracks, pack_tracks
+from flavtag.records.tracks import MAX_TRACKS, Tracks, pack_for_fits
 from flavtag.records.vertices import (
     OK,
     Vertices,
@@ -62,7 +62,7 @@ class V0Settings(Settings):
 
 def find_v0s(tracks: ak.Array, primary: ak.Array, settings: V0Settings | None = None) -> ak.Array:
     """Each event's K_S, Lambda and conversion candidates. No track is in two."""
-    settings, packed = settings or V0Settings(), pack_tracks(tracks)
+    settings, packed = settings or V0Settings(), pack_for_fits(tracks)
     origins = pack_primary(primary, packed)
     v0s, too_large = search_v0s(packed, origins, settings)
     warn_flags(Status.TOO_LARGE * too_large)

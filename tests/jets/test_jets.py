@@ -2,22 +2,10 @@ import awkward as ak
 import numpy as np
 import pytest
 from helpers import TWO_JETS, as_sets, flat, make_events, make_track, prompt_tracks, quietly
+from jet_helpers import constituents, particles_of
 
 import flavtag
 from flavtag.jets import JetSettings, durham, durham_with_seeds, find_isolated, match_particles
-
-
-def constituents(events, jets):
-    """Indices into the tracks followed by the neutrals."""
-    return ak.concatenate([jets.tracks, jets.neutrals + ak.num(events.tracks)], axis=2)
-
-
-def particles_of(events):
-    parts = [
-        ak.zip({"px": p.px, "py": p.py, "pz": p.pz, "E": p.energy})
-        for p in (events.tracks, events.neutrals)
-    ]
-    return ak.values_astype(ak.concatenate(parts, axis=1), np.float64)
 
 
 def neutral(energy, phi, **fields):
