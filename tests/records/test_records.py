@@ -92,7 +92,7 @@ def test_a_bad_beam_spot_is_refused(events, beamspot):
         ({"jets": {"seeds": 1}}, "true or false"),
         ({"jets": 4}, "JetSettings"),
         ({"n_jets": 2.5}, "whole number"),
-        ({"n_jets": 0}, "1 or more"),
+        ({"n_jets": 0}, "from 1 up"),
         ({"refiner": {"min_distance": float("nan")}}, "0 or more"),
     ],
 )
