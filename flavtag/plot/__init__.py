@@ -1,6 +1,43 @@
-"""Pictures. The numbers behind each come from `flavtag.tagging`."""
+"""Pictures. The numbers behind each come from `flavtag.tagging` or `flavtag.calibration`.
 
-from flavtag.plot.roc_curves import plot_roc, roc_figure
-from flavtag.plot.style import COLORS
+A `plot_...` function draws on the axes that it is given, or on a new pyplot figure, and returns
+its artists. A `..._figure` function returns a whole figure that pyplot does not keep.
+"""
 
-__all__ = ["COLORS", "plot_roc", "roc_figure"]
+from flavtag.plot.distributions import flavor_figure, plot_by_flavor, plot_data_mc, plot_stack
+from flavtag.plot.efficiencies import (
+    plot_cut_scan,
+    plot_efficiency,
+    plot_fraction_scan,
+    plot_rates,
+)
+from flavtag.plot.roc_curves import plot_roc, plot_rocs, roc_figure
+from flavtag.plot.style import COLORS, panels
+from flavtag.plot.vertices import (
+    plot_confusion,
+    plot_pulls,
+    plot_residuals,
+    plot_v0_mass,
+    plot_vertex_mass,
+)
+
+__all__ = [
+    "COLORS",
+    "flavor_figure",
+    "panels",
+    "plot_by_flavor",
+    "plot_confusion",
+    "plot_cut_scan",
+    "plot_data_mc",
+    "plot_efficiency",
+    "plot_fraction_scan",
+    "plot_pulls",
+    "plot_rates",
+    "plot_residuals",
+    "plot_roc",
+    "plot_rocs",
+    "plot_stack",
+    "plot_v0_mass",
+    "plot_vertex_mass",
+    "roc_figure",
+]

@@ -5,8 +5,10 @@ The style is set on each axes, so matplotlib's global settings stay as the user 
 
 import io
 import math
+from collections.abc import Iterable
 from typing import Any
 
+import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.legend import Legend
@@ -30,6 +32,7 @@ BAND_ALPHA = 0.2
 
 _PANEL_WIDTH, _PANEL_HEIGHT, _RATIO_HEIGHT = 4.8, 3.8, 0.3  # inches, inches, share of a panel
 _LABEL_SIZE = 12
+_WIDE_RATIO = 12.0  # ratios that span more than this factor get a log axis
 
 
 class Picture(Figure):
@@ -48,13 +51,13 @@ def literal(text: object) -> str:
 
 
 def apply_style(ax: Axes) -> Axes:
-    """Ticks inside on all four sides and labels at the axes' ends, as in mplhep's ROOT style."""
+    """Ticks inside on all four sides, as in mplhep's ROOT style, and larger labels."""
     ax.minorticks_on()
     ax.tick_params(which="both", direction="in", top=True, right=True, labelsize=_LABEL_SIZE - 1.5)
     ax.tick_params(which="major", length=6)
     ax.tick_params(which="minor", length=3)
-    ax.set_xlabel(ax.get_xlabel(), loc="right", fontsize=_LABEL_SIZE)
-    ax.set_ylabel(ax.get_ylabel(), loc="top", fontsize=_LABEL_SIZE)
+    for axis in (ax.xaxis, ax.yaxis):
+        axis.label.set_fontsize(_LABEL_SIZE)
     return ax
 
 
@@ -103,7 +106,7 @@ def ratio_axes(ax: Axes | None = None, n_ratios: int = 1) -> tuple[Axes, list[Ax
         ax.set_subplotspec(grid[0])
         ratios = [ax.figure.add_subplot(grid[k + 1], sharex=ax) for k in range(n_ratios)]
     for panel in ratios:
-        apply_style(panel).set_ylabel("", loc="center", fontsize=_LABEL_SIZE - 1.5)
+        apply_style(panel).yaxis.label.set_fontsize(_LABEL_SIZE - 1.5)
         panel.axhline(1.0, color="0.5", lw=0.8, zorder=0)
     for upper in (ax, *ratios[:-1]):
         upper.tick_params(which="both", labelbottom=False)
@@ -113,3 +116,53 @@ def ratio_axes(ax: Axes | None = None, n_ratios: int = 1) -> tuple[Axes, list[Ax
 def add_legend(ax: Axes, **options: Any) -> Legend:
     """A legend with no frame. The options are those of `Axes.legend`."""
     return ax.legend(**{"frameon": False, "fontsize": 10, "alignment": "left"} | options)
+
+
+def series_style(name: str, position: int) -> dict[str, Any]:
+    """The colour and label of a flavour or an origin, or else those of the next plain series."""
+    color = (COLORS | ORIGIN_COLORS).get(name, SERIES_COLORS[position % len(SERIES_COLORS)])
+    return {"color": color, "label": LABELS.get(name, literal(name))}
+
+
+def jet_label(flavor: str, quantity: str) -> str:
+    """Such as "b-jet efficiency" or "Light-jet rejection"."""
+    return f"{'Light' if flavor == 'light' else literal(flavor)}-jet {quantity}"
+
+
+def make_headroom(ax: Axes, share: float) -> None:
+    """Raise the top of the y axis, so that this share of it is free for a legend."""
+    scale = ax.yaxis.get_transform()
+    low, high = scale.transform(np.array(ax.get_ylim()))
+    top = scale.inverted().transform(np.array([low + (high - low) / (1 - min(share, 0.6))]))
+    ax.set_ylim(top=float(top[0]))
+
+
+def legend_above(ax: Axes, **options: Any) -> Legend | None:
+    """A legend at the top, in room that is made for it, so that it hides nothing."""
+    n_entries = len(options.get("handles") or ax.get_legend_handles_labels()[0])
+    if not n_entries:
+        return None
+    legend = add_legend(ax, loc="upper right", **options)
+    rows = math.ceil(n_entries / options.get("ncols", 1)) + bool(options.get("title"))
+    make_headroom(ax, 0.03 + 0.068 * rows)
+    return legend
+
+
+def fit_ratio_limits(ax: Axes, ratios: Iterable[np.ndarray]) -> None:
+    """Show 1 and all these values, whatever the error bars do."""
+    values = np.concatenate([[0.9, 1.1], *ratios])
+    values = values[np.isfinite(values)]
+    if values.min() > 0 and values.max() > _WIDE_RATIO * values.min():
+        ax.set(yscale="log", ylim=(values.min() / 1.5, values.max() * 1.5))
+        ax.yaxis.set_major_formatter("{x:g}")
+        ax.tick_params(axis="y", which="minor", labelleft=False)
+        return
+    margin = 0.15 * np.ptp(values)
+    ax.set_ylim(max(values.min() - margin, min(values.min(), 0.0)), values.max() + margin)
+    ax.locator_params(axis="y", nbins=4, prune="upper")
+
+
+def hide_ticks_above(ax: Axes, top: float) -> None:
+    """Leave the room that a legend takes unlabelled, where its values would be impossible."""
+    if ax.get_yscale() == "linear" and ax.get_ylim()[1] > top:
+        ax.yaxis.set_major_formatter(lambda y, _: "" if y > top + 1e-9 else f"{y:g}")

@@ -1,8 +1,10 @@
 """How well tagged events with truth came out."""
 
+import contextlib
 import dataclasses
 import itertools
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING, Any
 
 import awkward as ak
 import numpy as np
@@ -10,11 +12,20 @@ import numpy as np
 from flavtag.errors import FlavtagError
 from flavtag.records import flat
 from flavtag.records.particles import eta_phi, momentum_rows
+from flavtag.tagging.histograms import flavor_hist
 from flavtag.tagging.inputs import chain_of, jets_of
 from flavtag.tagging.operating_points import CENTRAL_ETA, d0_cuts
-from flavtag.tagging.rates import Rates, binned_rates
-from flavtag.tagging.report import format_mistags, format_table
-from flavtag.tagging.roc import Mistag, Roc, flavor_rocs, mistag_rows
+from flavtag.tagging.rates import (
+    Rates,
+    aligned,
+    bin_numbers,
+    binned_rates,
+    checked_edges,
+    flat_values,
+    rates_from_sums,
+)
+from flavtag.tagging.report import Table, format_mistags
+from flavtag.tagging.roc import Mistag, Roc, flavor_rocs, mistag_rows, roc
 from flavtag.tagging.vertex_counts import (
     ORIGINS,
     TRACK_ROWS,
@@ -24,6 +35,16 @@ from flavtag.tagging.vertex_counts import (
 )
 from flavtag.truth import FLAVORS
 
+if TYPE_CHECKING:
+    from hist import Hist
+
+VARIABLE_LABELS = {
+    "pt": r"Jet $p_\mathrm{T}$ [GeV]",
+    "abs_eta": "Jet |η|",
+    "prob_b": "b probability",
+    "prob_c": "c probability",
+}
+_COLUMNS = ("flavors", "weights", "pt", "abs_eta", "places")
 _BINS = {"pt": (15, 30, 45, 70, 120, np.inf), "abs_eta": (0, CENTRAL_ETA, 1.5, 2.5)}
 _MIN_PT_FOR_CUTS = 20.0  # GeV
 
@@ -32,7 +53,7 @@ _MIN_PT_FOR_CUTS = 20.0  # GeV
 class Evaluation:
     """Prints as tables. Rates use event weights; after the D0 chain they are per taggable jet."""
 
-    chain: str
+    chain: str  # empty after `evaluate_scores`
     scores: dict[str, np.ndarray]  # of each jet, for "b" and, from some taggers, "c"
     flavors: np.ndarray
     weights: np.ndarray
@@ -42,36 +63,125 @@ class Evaluation:
     # Counted after the LCFIPlus chain only.
     track_counts: np.ndarray  # TRACK_ROWS by ORIGINS, in events with a b jet
     vertex_counts: np.ndarray  # VERTEX_ROWS by b, c, light
+    # Where these jets stand among all those that were given, and how many those were.
+    places: np.ndarray
+    n_given: int
 
-    def select(self, jets: np.ndarray) -> "Evaluation":
-        """Rates from only the jets in a flat mask, such as `evaluation.pt > 30`."""
-        columns = {
-            name: getattr(self, name)[jets] for name in ("flavors", "weights", "pt", "abs_eta")
-        }
+    def column(self, values: Any) -> np.ndarray:
+        """One number for each of these jets.
+
+        `values` is "pt", "abs_eta", "prob_b" or "prob_c", a flat array with an entry for each of
+        these jets, or one for all the jets that were evaluated, such as `tagged.jets.energy`.
+        """
+        if isinstance(values, str):
+            named = {"pt": self.pt, "abs_eta": self.abs_eta}
+            named |= {f"prob_{name}": score for name, score in self.scores.items()}
+            if values not in named:
+                raise FlavtagError(
+                    f"the variable must be an array or one of {', '.join(named)}, not {values!r}"
+                )
+            return named[values]
+        numbers, is_nested = flat_values(values), isinstance(values, ak.Array) and values.ndim > 1
+        if len(numbers) == self.n_given and (is_nested or len(numbers) != len(self.places)):
+            return numbers[self.places]
+        if len(numbers) != len(self.places):
+            raise FlavtagError(
+                f"got {len(numbers)} values for {self.n_given} jets: give one for each jet, and "
+                "spread an event's value over its jets with ak.broadcast_arrays"
+            )
+        return numbers
+
+    def of_flavor(self, flavor: str) -> np.ndarray:
+        """A mask of the "b", "c" or "light" jets."""
+        if flavor not in FLAVORS:
+            raise FlavtagError(f"flavor must be one of {', '.join(FLAVORS)}, not {flavor!r}")
+        return self.flavors == FLAVORS[flavor]
+
+    def select(self, jets: Any) -> "Evaluation":
+        """Rates from only the jets in a mask, such as `evaluation.pt > 30`. See `column`."""
+        if not (isinstance(jets, np.ndarray) and jets.dtype.kind in "iu"):
+            jets = self.column(jets) > 0
+        columns = {name: getattr(self, name)[jets] for name in _COLUMNS}
         return dataclasses.replace(
             self, scores={k: v[jets] for k, v in self.scores.items()}, **columns
         )
+
+    def with_scores(self, *, b: Any = None, c: Any = None) -> "Evaluation":
+        """The same jets as another tagger scores them, higher for its signal. See `column`."""
+        scores = {k: self.column(v) for k, v in (("b", b), ("c", c)) if v is not None}
+        return dataclasses.replace(self, scores=scores, operating_points={})
+
+    def unweighted(self) -> "Evaluation":
+        return dataclasses.replace(self, weights=np.ones(len(self.weights)))
 
     def rocs(self) -> dict[tuple[str, str], Roc]:
         """Curves by (signal, background)."""
         return flavor_rocs(self.scores, self.flavors, self.weights)
 
+    def roc(self, signal: str = "b", background: str = "light") -> Roc:
+        score = self.column(f"prob_{signal}")
+        first, second = self.of_flavor(signal), self.of_flavor(background)
+        return roc(score[first], score[second], self.weights[first], self.weights[second])
+
     def mistags(self) -> list[Mistag]:
         return mistag_rows(self.scores, self.flavors, self.weights)
 
-    def rates(self, cut: float, flavor: str, variable: str, edges: Sequence[float]) -> Rates:
-        """The share of a flavour with `prob_b` at or above a cut, in bins of "pt" or "abs_eta"."""
-        if flavor not in FLAVORS or variable not in _BINS:
-            raise FlavtagError(
-                f"flavor must be one of {list(FLAVORS)}, and variable of {list(_BINS)}"
-            )
-        chosen = self.flavors == FLAVORS[flavor]
-        values, weights = getattr(self, variable)[chosen], self.weights[chosen]
-        return binned_rates(self.scores["b"][chosen] >= cut, values, edges, weights)
+    def passing(self, cuts: Any, flavor: str, signal: str = "b") -> Rates:
+        """The share of a flavour whose score for `signal` is at or above each cut."""
+        chosen = self.of_flavor(flavor)
+        falling, weights = -self.column(f"prob_{signal}")[chosen], self.weights[chosen]
+        order = np.argsort(falling)  # NaN sorts last, and so never passes
+        passed = np.append(0.0, weights[order].cumsum())
+        counts = np.searchsorted(falling[order], -np.asarray(cuts, falling.dtype), side="right")
+        return rates_from_sums(passed[counts], passed[-1], weights @ weights)
+
+    def rates(self, cut: Any, flavor: str, variable: Any, edges: Any, signal: str = "b") -> Rates:
+        """The share of a flavour whose score for `signal` is at or above a cut, in bins.
+
+        `variable` is what `column` takes. `cut` is one number, or one for each bin.
+        """
+        chosen, edges = self.of_flavor(flavor), checked_edges(edges)
+        values, scores = self.column(variable)[chosen], self.column(f"prob_{signal}")[chosen]
+        if np.ndim(cut):
+            if np.shape(cut) != (len(edges) - 1,):
+                raise FlavtagError(f"give one cut, or one for each of the {len(edges) - 1} bins")
+            cut = np.append(cut, np.nan)[bin_numbers(values, edges)]
+        return binned_rates(scores >= cut, values, edges, self.weights[chosen])
+
+    def flat_cuts(
+        self, rate: float, flavor: str, variable: Any, edges: Any, signal: str = "b"
+    ) -> np.ndarray:
+        """A cut for each bin, so that the same share of a flavour passes in all. See `rates`.
+
+        The share is just reached for the signal, and not exceeded for a background. A bin where
+        that cannot be done has NaN.
+        """
+        if not 0 < rate <= 1:
+            raise FlavtagError(f"the rate must be above 0 and at most 1, not {rate}")
+        edges, scores = checked_edges(edges), self.column(f"prob_{signal}")
+        bins = np.where(self.of_flavor(flavor), bin_numbers(self.column(variable), edges), -1)
+        cuts = np.full(len(edges) - 1, np.nan)
+        for k in range(len(cuts)):
+            own, weights = scores[bins == k], self.weights[bins == k]
+            with contextlib.suppress(FlavtagError):
+                curve = roc(own, own, weights, weights)
+                target = {"efficiency" if flavor == signal else "mistag": rate}
+                cuts[k] = curve.cut_for(**target)
+        return cuts
+
+    def histogram(self, variable: Any = "prob_b", bins: Any = 40, **options: Any) -> "Hist[Any]":
+        """A weighted histogram by flavour. See `column`, and `flavor_hist` for the options."""
+        if isinstance(variable, str):
+            options.setdefault("label", VARIABLE_LABELS.get(variable, ""))
+        return flavor_hist(self.column(variable), self.flavors, bins, self.weights, **options)
+
+    def central(self) -> "Evaluation":
+        """The jets that define D0's operating points: over 20 GeV, with |eta| under 1.1."""
+        return self.select((self.abs_eta < CENTRAL_ETA) & (self.pt > _MIN_PT_FOR_CUTS))
 
     def d0_operating_points(self) -> dict[str, float]:
         """The twelve cuts that give the D0 paper's light-jet rates for central jets over 20 GeV."""
-        curves = self.select((self.abs_eta < CENTRAL_ETA) & (self.pt > _MIN_PT_FOR_CUTS)).rocs()
+        curves = self.central().rocs()
         if ("b", "light") not in curves:
             raise FlavtagError("operating points need central b and light jets: add events")
         return d0_cuts(curves["b", "light"])
@@ -86,9 +196,9 @@ class Evaluation:
 
     def __repr__(self) -> str:
         tables = self._d0_tables() if self.chain == "d0" else self._lcfiplus_tables()
-        return "\n\n".join([format_mistags(self.mistags()), *tables])
+        return "\n\n".join([format_mistags(self.mistags()), *map(repr, tables)])
 
-    def _lcfiplus_tables(self) -> Iterable[str]:
+    def _lcfiplus_tables(self) -> Iterable[Table]:
         def rows(
             names: Iterable[str], totals: np.ndarray, body: np.ndarray
         ) -> list[tuple[str, list[str]]]:
@@ -99,14 +209,14 @@ class Evaluation:
 
         if self.track_counts.any():
             title = "Tracks in events with a b jet, % (LCFIPlus Table 2)"
-            yield format_table(
-                title, ORIGINS, rows(TRACK_ROWS, self.track_counts[0], self.track_table())
-            )
+            yield Table(title, ORIGINS, rows(TRACK_ROWS, self.track_counts[0], self.track_table()))
+        if not self.vertex_counts.any():
+            return
         title = "Vertices and pseudo-vertices in a jet, % (LCFIPlus Table 3)"
         names, totals = ["jets", *map(str, VERTEX_ROWS)], self.vertex_counts.sum(axis=0)
-        yield format_table(title, FLAVORS, rows(names, totals, self.vertex_table()))
+        yield Table(title, list(FLAVORS), rows(names, totals, self.vertex_table()))
 
-    def _d0_tables(self) -> Iterable[str]:
+    def _d0_tables(self) -> Iterable[Table]:
         def cells(cut: float, flavor: str, variable: str) -> list[str]:
             rate, low, high = (
                 100 * each for each in self.rates(cut, flavor, variable, _BINS[variable])
@@ -128,16 +238,17 @@ class Evaluation:
                 for name in names
             ]
             if rows:
-                yield format_table(f"Taggable jets that pass, %, by {title}", bins, rows)
+                yield Table(f"Taggable jets that pass, %, by {title}", bins, rows)
 
 
 def evaluate(tagged: ak.Array | Iterable[ak.Array]) -> Evaluation:
     """Measure the performance on tagged events with truth, given whole or in chunks."""
-    parts, track_counts = [], np.zeros((len(TRACK_ROWS), len(ORIGINS)), np.int64)
-    vertex_counts, kinds = np.zeros((len(VERTEX_ROWS), len(FLAVORS)), np.int64), set()
+    parts, kinds, n_given = [], set(), 0
+    track_counts, vertex_counts = _no_counts()
     for events in [tagged] if isinstance(tagged, ak.Array) else tagged:
         jets, fields = jets_of(events), flat.Columns(events, "events")
-        parts.append(_jet_columns(jets, fields))
+        parts.append(_jet_columns(jets, fields, n_given))
+        n_given += len(jets)
         chain = chain_of(jets)
         kinds.add((chain, *parts[-1]))
         if chain == "lcfiplus":
@@ -155,10 +266,47 @@ def evaluate(tagged: ak.Array | Iterable[ak.Array]) -> Evaluation:
         name: columns.pop(name) for name in ("b", "c") if name in columns
     }
     counts = {"track_counts": track_counts, "vertex_counts": vertex_counts}
-    return Evaluation(chain, scores, operating_points=points, **columns, **counts)
+    return Evaluation(chain, scores, operating_points=points, n_given=n_given, **columns, **counts)
 
 
-def _jet_columns(jets: flat.Collection, events: flat.Columns) -> dict[str, np.ndarray]:
+def evaluate_scores(
+    scores: Mapping[str, Any], flavors: Any, weights: Any = None, *, pt: Any = None, eta: Any = None
+) -> Evaluation:
+    """Measure any tagger's performance from columns of jets, flat or by event.
+
+    `scores` has "b", "c" or both, and `flavors` are 5, 4 and 0. Jets of other flavours are ignored.
+
+    >>> evaluate_scores({"b": [0.9, 0.6, 0.7, 0.1]}, [5, 5, 0, 0]).roc().area()
+    0.75
+    """
+    if not scores or not set(scores) <= {"b", "c"}:
+        raise FlavtagError("the scores must be named by their signal: 'b', 'c' or both")
+    given = {f"{name} scores": score for name, score in scores.items()}
+    given |= {name: values for name, values in (("pt", pt), ("eta", eta)) if values is not None}
+    flavors, *columns, weights = aligned(weights, flavors=flavors, **given)
+    found, unknown = dict(zip(given, columns, strict=True)), np.full(len(flavors), np.nan)
+    track_counts, vertex_counts = _no_counts()
+    return Evaluation(
+        "",
+        {name: found[f"{name} scores"] for name in "bc" if name in scores},
+        flavors,
+        weights,
+        pt=found.get("pt", unknown),
+        abs_eta=abs(found.get("eta", unknown)),
+        operating_points={},
+        track_counts=track_counts,
+        vertex_counts=vertex_counts,
+        places=np.arange(len(flavors)),
+        n_given=len(flavors),
+    )
+
+
+def _no_counts() -> tuple[np.ndarray, np.ndarray]:
+    shapes = (len(TRACK_ROWS), len(ORIGINS)), (len(VERTEX_ROWS), len(FLAVORS))
+    return np.zeros(shapes[0], np.int64), np.zeros(shapes[1], np.int64)
+
+
+def _jet_columns(jets: flat.Collection, events: flat.Columns, start: int) -> dict[str, np.ndarray]:
     if "prob_b" not in jets:
         raise FlavtagError("these jets have no scores: call flavtag.tag first")
     if "true_flavor" not in jets:
@@ -173,6 +321,7 @@ def _jet_columns(jets: flat.Collection, events: flat.Columns) -> dict[str, np.nd
         "weights": events.optional("weight", np.float64, 1.0)[flat.parents(jets.offsets)],
         "pt": np.hypot(rows["px"], rows["py"]),
         "abs_eta": abs(eta_phi(rows)[0]),
+        "places": start + np.arange(len(jets)),
     }
     counted = jets.optional("taggable", bool, True) | (chain_of(jets) != "d0")
     return {name: values[counted] for name, values in columns.items()}

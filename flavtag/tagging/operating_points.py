@@ -18,6 +18,14 @@ D0_TABLE_2 = {
     "UltraTight": (0.6, 43.4, 10.9),
     "MegaTight": (0.4, 40.4, 9.5),
 }
+# The paper's cuts on its own network.
+D0_CUTS = dict(
+    zip(
+        D0_TABLE_2,
+        (0.02, 0.025, 0.035, 0.042, 0.05, 0.075, 0.1, 0.15, 0.225, 0.3, 0.4, 0.5),
+        strict=True,
+    )
+)
 
 
 def d0_cuts(b_against_light: Roc) -> dict[str, float]:

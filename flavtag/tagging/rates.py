@@ -6,6 +6,7 @@ import awkward as ak
 import numpy as np
 
 from flavtag.errors import FlavtagError
+from flavtag.records import flat
 
 
 class Rates(NamedTuple):
@@ -14,6 +15,16 @@ class Rates(NamedTuple):
     rate: np.ndarray
     low: np.ndarray
     high: np.ndarray
+
+    def over(self, reference: "Rates") -> "Rates":
+        """These rates and their interval over a reference's rates, and NaN where those are 0."""
+        base = np.where(reference.rate > 0, reference.rate, np.nan)
+        return Rates(self.rate / base, self.low / base, self.high / base)
+
+    def inverted(self) -> "Rates":
+        """Rejections. Where nothing passes, only the lower bound is finite."""
+        with np.errstate(divide="ignore"):
+            return Rates(*(1.0 / each.clip(min=0.0) for each in (self.rate, self.high, self.low)))
 
 
 class Rate(NamedTuple):
@@ -32,7 +43,9 @@ def wilson_interval(
 ) -> tuple[np.ndarray, np.ndarray]:
     rate, pull = rate.clip(0.0, 1.0), sigmas**2 / n_jets
     centre, half = rate + pull / 2, np.sqrt(pull * rate * (1 - rate) + pull**2 / 4)
-    return ((centre - half) / (1 + pull)).clip(min=0.0), (centre + half) / (1 + pull)
+    # Rounding must not leave a rate of 0 or 1 outside its own interval.
+    low, high = (centre - half) / (1 + pull), (centre + half) / (1 + pull)
+    return low.clip(0.0, rate), high.clip(rate, 1.0)
 
 
 def rates_from_sums(passed: Any, total: Any, squares: Any) -> Rates:
@@ -40,6 +53,11 @@ def rates_from_sums(passed: Any, total: Any, squares: Any) -> Rates:
     total = np.where(np.asarray(total) > 0, total, np.nan)
     rate = np.asarray(passed / total)
     return Rates(rate, *wilson_interval(rate, total**2 / squares))
+
+
+def event_weights(events: flat.Columns) -> np.ndarray:
+    weights = events.optional("weight", np.float64, 1.0)
+    return weights if weights.any() else np.ones(len(weights))  # some files never fill them
 
 
 def flat_values(values: Any) -> np.ndarray:

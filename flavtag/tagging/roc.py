@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from flavtag.errors import FlavtagError
-from flavtag.tagging.rates import wilson_interval
+from flavtag.tagging.rates import Rates, aligned, wilson_interval
 from flavtag.truth import FLAVORS
 
 WORKING_POINTS = {"b": (0.5, 0.7, 0.8, 0.9), "c": (0.3, 0.5, 0.8)}
@@ -45,6 +45,16 @@ class Roc:
         within = np.flatnonzero(self.mistag <= mistag)
         return float(self.cut[within[-1]]) if len(within) else float("inf")
 
+    def mistag_at(self, efficiencies: Any) -> Rates:
+        """The rate along the curve, interpolated between its points and NaN beyond its ends."""
+        rising = np.maximum.accumulate(self.efficiency)  # negative weights can make it dip
+        rate = np.asarray(np.interp(efficiencies, rising, self.mistag, np.nan, np.nan))
+        return Rates(rate, *wilson_interval(rate, self.n_background))
+
+    def ratio_to(self, reference: "Roc", efficiencies: Any) -> Rates:
+        """`mistag_at` over a reference's, and NaN where that is 0. The interval is this curve's."""
+        return self.mistag_at(efficiencies).over(reference.mistag_at(efficiencies))
+
     def interval(self, sigmas: float = 1.0) -> tuple[np.ndarray, np.ndarray]:
         """Wilson's interval on the mistag rate at each cut, which is sound also where none pass."""
         return wilson_interval(self.mistag, self.n_background, sigmas)
@@ -53,7 +63,7 @@ class Roc:
 def roc(
     signal: Any, background: Any, signal_weights: Any = None, background_weights: Any = None
 ) -> Roc:
-    """The curve for two flat arrays of scores. Tied jets pass together, and NaN never passes.
+    """The curve for two arrays of scores. Tied jets pass together, and NaN never passes.
 
     >>> curve = roc([0.9, 0.8, 0.3, 0.2], [0.7, 0.1, 0.1, 0.0])
     >>> float(curve.mistag[curve.index_at(0.75)])
@@ -61,9 +71,8 @@ def roc(
     """
     samples = []
     for scores, given in ((signal, signal_weights), (background, background_weights)):
-        scores = np.asarray(scores, float)
-        weights = np.ones(len(scores)) if given is None else np.asarray(given, float)
-        if weights.shape != scores.shape or not weights.sum() > 0:
+        scores, weights = aligned(given, scores=scores)
+        if not weights.sum() > 0:
             raise FlavtagError(
                 "a ROC curve needs signal and background jets, with weights that sum to more than 0"
             )

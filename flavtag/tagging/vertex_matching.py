@@ -1,16 +1,20 @@
 """Found vertices against true decays: efficiency, purity and mass."""
 
 import dataclasses
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import awkward as ak
 import numpy as np
 
 from flavtag.errors import FlavtagError
 from flavtag.records import flat
-from flavtag.tagging.rates import Rate, Rates, binned_rates, rate_of
+from flavtag.tagging.histograms import category_hist
+from flavtag.tagging.rates import Rate, Rates, binned_rates, event_weights, rate_of
 from flavtag.tagging.vertex_counts import vertex_members
 from flavtag.truth import FROM_BOTTOM, FROM_CHARM, FROM_OTHER
+
+if TYPE_CHECKING:
+    from hist import Hist
 
 # What a vertex is. "other" is a strange or tau decay, a conversion or an interaction.
 VERTEX_KINDS = ("bottom", "charm", "other", "fake")
@@ -64,14 +68,15 @@ class VertexMatches:
         values = _column(self.vertices, variable, "distance", "n_tracks", "mass")
         return binned_rates(self.vertices.kind <= _CHARM, values, edges, self.vertices.weight)
 
-    def mass_counts(self, edges: Any) -> dict[str, np.ndarray]:
+    def mass_hist(self, bins: Any = 30) -> "Hist[Any]":
         """The weighted vertices of each kind in bins of mass. The last bin holds the overflow."""
-        found = self.vertices
-        mass = found.mass.clip(max=edges[-1])
-        return {
-            name: np.histogram(mass, edges, weights=found.weight * (found.kind == kind))[0]
-            for kind, name in enumerate(VERTEX_KINDS)
-        }
+        found, kinds = self.vertices, {name: k for k, name in enumerate(VERTEX_KINDS)}
+        label = "Vertex mass [GeV]"
+        return category_hist(found.mass, found.kind, kinds, bins, found.weight, label=label)
+
+    def mass_counts(self, edges: Any) -> dict[str, np.ndarray]:
+        """The heights of `mass_hist`."""
+        return dict(zip(VERTEX_KINDS, self.mass_hist(edges).values(), strict=True))
 
     def _decays_of(self, kind: str | None) -> np.ndarray:
         if kind is None:
@@ -113,13 +118,10 @@ def match_vertices(
     if not (0 <= min_purity <= 1 and 0 <= min_share <= 1):
         raise FlavtagError("min_purity and min_share are shares, from 0 to 1")
     fields = flat.Columns(events, "events")
-    tracks = flat.Collection(fields["tracks"], "tracks")
-    if "true_origin" not in tracks or "true_parent" not in tracks:
-        raise FlavtagError("matching vertices needs tracks with truth: use simulated events")
+    tracks = true_tracks(fields)
     found = flat.Collection(fields["vertices"] if vertices is None else vertices, "vertices")
     flat.check_same_events(events=tracks.offsets, vertices=found.offsets)
-    weights = fields.optional("weight", np.float64, 1.0)
-    weights = weights if weights.any() else np.ones(len(weights))
+    weights = event_weights(fields)
     track_events, vertex_events = flat.parents(tracks.offsets), flat.parents(found.offsets)
 
     displaced, kinds, ancestors = _displaced_tracks(tracks, cascades)
@@ -135,8 +137,8 @@ def match_vertices(
     decay[~matched] = -1
     is_found = np.bincount(decay[matched], minlength=len(sizes)) > 0
 
-    origins = _points(fields.get("true_pv"), len(fields))
-    made_at = np.stack([tracks.optional(f"true_{k}", np.float64, np.nan) for k in "xyz"], axis=1)
+    origins = positions(fields.get("true_pv"), len(fields))
+    made_at = true_positions(tracks)
     flights = np.linalg.norm(made_at[displaced] - origins[track_events[displaced]], axis=1)
     distances = np.full(len(sizes), np.nan)
     np.fmin.at(distances, numbers, flights)
@@ -146,9 +148,9 @@ def match_vertices(
     return VertexMatches(
         FoundVertices(
             flat.pick(kinds[first], decay, _FAKE),
-            _masses(found),
+            masses(found),
             np.diff(offsets),
-            np.linalg.norm(_points(found.layout, len(found)) - origins[vertex_events], axis=1),
+            np.linalg.norm(positions(found.layout, len(found)) - origins[vertex_events], axis=1),
             weights[vertex_events],
         ),
         TrueDecays(*(column[findable] for column in columns)),
@@ -186,14 +188,25 @@ def _commonest(offsets: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, np.
     return best, most
 
 
-def _points(records: Any, size: int) -> np.ndarray:
+def true_tracks(events: flat.Columns) -> flat.Collection:
+    tracks = flat.Collection(events["tracks"], "tracks")
+    if "true_origin" not in tracks or "true_parent" not in tracks:
+        raise FlavtagError("this needs tracks with truth: use simulated events")
+    return tracks
+
+
+def true_positions(tracks: flat.Collection) -> np.ndarray:
+    return np.stack([tracks.optional(f"true_{k}", np.float64, np.nan) for k in "xyz"], axis=1)
+
+
+def positions(records: Any, size: int) -> np.ndarray:
     if records is None:
         return np.full((size, 3), np.nan)
     columns = flat.Columns(records, "vertices")
     return np.stack([columns.floats(name) for name in "xyz"], axis=1)
 
 
-def _masses(vertices: flat.Collection) -> np.ndarray:
+def masses(vertices: flat.Collection) -> np.ndarray:
     p4 = flat.Columns(vertices["p4"], "vertex momenta")
     squared = p4.floats("energy") ** 2 - sum(p4.floats(name) ** 2 for name in ("px", "py", "pz"))
     return np.sqrt(squared.clip(min=0.0))
