@@ -131,3 +131,12 @@ def write_delphes(path, events):
             "Phi": towers.phi,
         }
     return write_tree(path, "Delphes", collections)
+
+
+def write_flat(path, name, branches, rntuple=False):
+    """Branches under exactly these names, as a TTree or an RNTuple."""
+    if not rntuple:
+        return write_tree(path, name, {}, **branches)
+    with uproot.recreate(path) as file:
+        file[name] = ak.Array({k: ak.without_parameters(v) for k, v in branches.items()})
+    return path

@@ -1,14 +1,14 @@
 """The `Delphes` tree."""
 
 from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
 
 from flavtag._jit import Array
 from flavtag.errors import FlavtagError
 from flavtag.helix import CURVATURE_PER_TESLA
-from flavtag.io.root import Entries, RootSource
+from flavtag.io.particles import with_energy
+from flavtag.io.root import Entries, RootSource, Tree
 from flavtag.io.source import Chooser, first_of
 from flavtag.records import flat
 from flavtag.records.events import NO_FIELD, field_from_tracks
@@ -27,9 +27,11 @@ class DelphesSource(RootSource):
     """
 
     format = "Delphes"
+    tree_names = ("Delphes",)
+    signature = r"\.(CtgTheta|PID|BTag)$"
 
-    def __init__(self, file: Any, overrides: Mapping[str, str]) -> None:
-        super().__init__(file, file["Delphes"])
+    def __init__(self, tree: Tree, overrides: Mapping[str, str]) -> None:
+        super().__init__(tree, overrides)
         chooser = Chooser(overrides, _ROLES)
         tracks = self.having("D0", "DZ", "CtgTheta", "ErrorD0", "ErrorDZ")
         default = first_of(("EFlowTrack", "Track", *tracks), tracks)
@@ -39,7 +41,7 @@ class DelphesSource(RootSource):
                 "it has no tracks with impact parameters: "
                 "write the EFlowTrack branch from a card with TrackCovariance or TrackSmearing"
             )
-        towers, linked = self.having("ET", "E", "Eta", "Phi"), self.having("Particle")
+        towers, linked = self.having("ET", "Eta", "Phi"), self.having("Particle")
         for role, name, candidates in (
             ("photons", "EFlowPhoton", towers),
             ("neutral_hadrons", "EFlowNeutralHadron", towers),
@@ -121,19 +123,18 @@ class DelphesSource(RootSource):
         return helix | {"tan_lambda": member("CtgTheta"), "cov": cov}
 
     def _neutrals(self, entries: Entries) -> flat.Column:
-        """Each event's photons, then its neutral hadrons, all massless."""
+        """Each event's photons, then its neutral hadrons, all massless. coffea hides their E."""
         roles = [role for role in ("photons", "neutral_hadrons") if role in self.collections]
         names = [self.collections[role] for role in roles]
-        offsets = [entries.offsets(f"{name}.E") for name in names]
+        offsets = [entries.offsets(f"{name}.ET") for name in names]
         order = np.argsort(np.concatenate([flat.parents(o) for o in offsets]), kind="stable")
-        energy, eta, phi = (
+        pt, eta, phi = (
             np.concatenate([entries.values(f"{name}.{member}") for name in names])[order]
-            for member in ("E", "Eta", "Phi")
+            for member in ("ET", "Eta", "Phi")
         )
         is_photon = np.repeat([role == "photons" for role in roles], [o[-1] for o in offsets])
-        pt = energy / np.cosh(eta)
         fields = {"px": pt * np.cos(phi), "py": pt * np.sin(phi), "pz": pt * np.sinh(eta)}
-        fields |= {"energy": energy, "is_photon": is_photon[order]}
+        fields |= {"energy": pt * np.cosh(eta), "is_photon": is_photon[order]}
         return flat.nest(np.sum(offsets, axis=0), flat.records(fields))
 
 
@@ -160,11 +161,12 @@ def _find(keys: Array, among: Array) -> Array:
 
 
 def _generator_record(entries: Entries, name: str) -> GeneratorRecord:
+    momentum = entries.stack(f"{name}.", ("Px", "Py", "Pz"))
     return GeneratorRecord(
         entries.offsets(f"{name}.PID"),
         entries.values(f"{name}.PID"),
         entries.values(f"{name}.M1"),
         entries.values(f"{name}.Status") == 1,
-        entries.stack(f"{name}.", ("Px", "Py", "Pz", "E")),
+        with_energy(momentum, entries.values(f"{name}.Mass")),
         entries.stack(f"{name}.", "XYZ"),
     )

@@ -9,7 +9,7 @@ import numpy as np
 from flavtag._jit import Array
 from flavtag.errors import FlavtagError
 from flavtag.io import podio
-from flavtag.io.root import Entries, RootSource
+from flavtag.io.root import Entries, RootSource, Tree
 from flavtag.io.source import Chooser, first_of
 from flavtag.records import flat
 from flavtag.records.events import field_from_tracks
@@ -35,10 +35,12 @@ class Edm4hepSource(RootSource):
     """Reconstructed particles: a charged one gives its first track, and the rest are neutrals."""
 
     format = "EDM4hep"
+    tree_names = ("events",)
+    signature = r"\.(trackStates_begin|tracks_begin|generatorStatus)$"
 
-    def __init__(self, file: Any, overrides: Mapping[str, str]) -> None:
-        super().__init__(file, file["events"])
-        self._ids = podio.collection_ids(file)
+    def __init__(self, tree: Tree, overrides: Mapping[str, str]) -> None:
+        super().__init__(tree, overrides)
+        self._ids = podio.collection_ids(tree.file) if tree.file else {}
         chooser = Chooser(overrides, _ROLES)
         self._choose_particles_and_tracks(chooser)
         subsets = [re.sub("(_objIdx|#0)$", "", name) for name in self.having("index")]
@@ -79,6 +81,8 @@ class Edm4hepSource(RootSource):
         used = self.probe.values(f"{self._track_links(self._particles)}.collectionID")
         identifiers, counts = np.unique(used, return_counts=True)
         self._track_id = int(identifiers[counts.argmax()]) if len(used) else None
+        if not self._ids and self._track_id in {podio.hashed_id(name) for name in tracks}:
+            self._ids = {n: podio.hashed_id(n) for n in {b.split(".")[0] for b in self.branches}}
         linked = [name for name in tracks if self._ids.get(name, -1) == self._track_id]
         default = linked[0] if linked else min(tracks, key=self._mismatch)
         self._tracks = chooser.choose("tracks", tracks, default)

@@ -5,9 +5,11 @@ from typing import Any
 import numpy as np
 
 from flavtag._jit import Array
+from flavtag.io.particles import to_flat
 from flavtag.io.root import Entries
 from flavtag.records import flat
 
+_WORD = 0xFFFFFFFF
 # Where the names and IDs of the collections are, newest first.
 _ID_TABLES = (
     (
@@ -30,6 +32,25 @@ def collection_ids(file: Any) -> dict[str, int]:
     return {}
 
 
+def hashed_id(name: str) -> int:
+    """The ID that podio has given a collection since 0.17: MurmurHash3, 32 bits, of its name."""
+
+    def scrambled(value: int, factor: int, turn: int) -> int:
+        value = value * factor & _WORD
+        return (value << turn | value >> 32 - turn) & _WORD
+
+    text, state = name.encode(), 0
+    for start in range(0, len(text), 4):
+        word = int.from_bytes(text[start : start + 4], "little")
+        state ^= scrambled(word, 0xCC9E2D51, 15) * 0x1B873593 & _WORD
+        if start + 4 <= len(text):
+            state = scrambled(state, 1, 13) * 5 + 0xE6546B64 & _WORD
+    state ^= len(text)
+    for shift, factor in ((16, 0x85EBCA6B), (13, 0xC2B2AE35), (16, 1)):
+        state = (state ^ state >> shift) * factor & _WORD
+    return state
+
+
 def side_branch(entries: Entries, member: str, *spellings: str) -> str | None:
     """The first of a side branch's names, over the generations, that this file has."""
     return next((name for name in spellings if f"{name}.{member}" in entries), None)
@@ -43,12 +64,6 @@ def first_in_range(entries: Entries, collection: str, relation: str, side_offset
     index = side_offsets[events] + first
     filled = entries.values(f"{collection}.{relation}_end", np.int64) > first
     return np.where(filled & (index < side_offsets[events + 1]), index, -1)
-
-
-def to_flat(local: Array, events: Array, offsets: Array) -> Array:
-    """Indices within events as flat ones, with -1 for any that lead nowhere."""
-    index = offsets[events] + local
-    return np.where((local >= 0) & (index < offsets[events + 1]), index, -1)
 
 
 def targets(entries: Entries, links: str, offsets: Array, identifier: int | None) -> Array:

@@ -1,60 +1,82 @@
 """Opening a file of any format that flavtag knows."""
 
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+import warnings
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
 from importlib import resources
 from typing import Any, Self
 
 import awkward as ak
 
 from flavtag._files import PathLike
-from flavtag.errors import FlavtagError
+from flavtag.errors import DataQualityWarning, FlavtagError
+from flavtag.io import rntuple
 from flavtag.io.delphes import DelphesSource
 from flavtag.io.edm4hep import Edm4hepSource
+from flavtag.io.layout import LayoutSource
+from flavtag.io.locations import open_binary, open_root
+from flavtag.io.nanoaod import NanoAodSource
 from flavtag.io.parquet import ParquetSource
-from flavtag.io.root import RootSource
-from flavtag.io.source import PROBE_EVENTS, Source
+from flavtag.io.root import RootSource, Tree
+from flavtag.io.source import PROBE_EVENTS, Source, first_of
 from flavtag.records import as_events, flat
 from flavtag.records.beamspot import BeamSpotLike
 from flavtag.records.events import NO_FIELD, check_field
 from flavtag.records.tracks import pack_tracks
 
 CHUNK_SIZE = 5000
-_KNOWN = "flavtag reads EDM4hep, Delphes and Parquet"
+ROOT_FORMATS: tuple[type[RootSource], ...] = (DelphesSource, Edm4hepSource, NanoAodSource)
+_KNOWN = "flavtag reads EDM4hep, LCIO, Delphes, PHYSLITE, NanoAOD and Parquet"
 
 
 class EventFile:
-    """An open file: its length, the collections chosen, and its events in chunks."""
+    """An open file: its length, the collections chosen, and its events in chunks.
+
+    `has_tracks` is false where there is only `stored`, and `has_jets` is true where flavtag has
+    reconstructed the events. `entry_points` lists where reading can start without decoding what
+    comes before, and is None if any entry will do.
+    """
 
     def __init__(
         self,
-        path: PathLike,
+        name: str,
+        open_source: Callable[[], Source],
         b_field: float | None,
         beamspot: BeamSpotLike,
-        collections: Mapping[str, str],
     ) -> None:
-        self.path, self._beamspot = str(path), beamspot
-        with self._naming_the_file():
-            self._source = source = _open(path, collections)
+        self.path, self._beamspot = name, beamspot
+        with self._naming_the_file(), ExitStack() as on_failure:
+            self._source = source = open_source()
+            on_failure.callback(source.close)
             self.b_field = source.b_field if b_field is None else float(b_field)
-            self.has_jets = source.has_jets
-            probe = next(
-                source.chunks(0, min(len(self), PROBE_EVENTS), PROBE_EVENTS, self.b_field or 1.0)
-            )
-            if isinstance(source, RootSource):
-                if b_field is not None:
-                    check_field(b_field, source.b_field)
-                self._check_tracks(source, probe)
-            elif b_field is None:
-                as_events(probe, b_field=self.b_field)  # names what the file lacks
+            self.has_jets, self.has_tracks = source.has_jets, source.has_tracks
+            self.entry_points = source.entry_points
+            if not isinstance(source, LayoutSource):
+                self._check_tracks(b_field)
+            elif b_field is None and not source.is_complete:
+                as_events(self._probe(), b_field=self.b_field)  # names what the file lacks
+            if source.shortfall:
+                warnings.warn(f"{name}: {source.shortfall}", DataQualityWarning, stacklevel=4)
+            on_failure.pop_all()
 
-    def _check_tracks(self, source: RootSource, probe: ak.Array) -> None:
+    def _probe(self) -> ak.Array:
+        stop = min(len(self), PROBE_EVENTS)
+        return next(self._source.chunks(0, stop, PROBE_EVENTS, self.b_field or 1.0))
+
+    def _check_tracks(self, given_field: float | None) -> None:
         """Refuse at once a file whose tracks were never measured."""
-        usable = pack_tracks(as_events(probe, b_field=self.b_field or 1.0).tracks).rows["usable"]
+        source = self._source
+        if given_field is not None:
+            check_field(given_field, source.b_field)
+        if not self.has_tracks:
+            return
+        tracks = as_events(self._probe(), b_field=self.b_field or 1.0).tracks
+        usable = pack_tracks(tracks).rows["usable"]
         if len(usable) and not usable.any():
+            name = source.collections.get("tracks") or source.collections["particles"]
             raise FlavtagError(
-                f"none of the first {len(usable)} tracks in {source.collections['tracks']} has a "
-                "valid covariance, so they are dummies or were never fitted: use a file with errors"
+                f"none of the first {len(usable)} tracks in {name} has a valid covariance, "
+                "so they are dummies or were never fitted: use a file with errors"
             )
         if len(usable) and self.b_field is None:
             raise FlavtagError(NO_FIELD)
@@ -85,19 +107,21 @@ class EventFile:
         origin = {"format": source.format, "collections": source.collections}
         with self._naming_the_file():
             for raw in source.chunks(min(start, stop), stop, size, self.b_field):
-                events = as_events(raw, b_field=self.b_field, beamspot=self._beamspot)
+                events = raw
+                if self.has_tracks:
+                    events = as_events(raw, b_field=self.b_field, beamspot=self._beamspot)
                 yield flat.with_fields(events, {}, source=flat.notes_of(raw).get("source", origin))
 
     @contextmanager
     def _naming_the_file(self) -> Iterator[None]:
         try:
             yield
+        except (IsADirectoryError, PermissionError, ImportError, MemoryError, Warning):
+            raise
         except FlavtagError as error:
             raise FlavtagError(f"{self.path}: {error}") from None
         except FileNotFoundError:
             raise FileNotFoundError(f"{self.path}: no such file; check the path") from None
-        except (IsADirectoryError, PermissionError, ImportError, MemoryError, Warning):
-            raise
         except Exception as error:
             # uproot, pyarrow and their codecs raise many types for a damaged file.
             cause = " ".join(str(error).split())[:200]
@@ -108,21 +132,30 @@ class EventFile:
 
 
 def _open(path: PathLike, collections: Mapping[str, str]) -> Source:
-    with open(path, "rb") as file:
-        magic = file.read(4)
-    if magic == b"PAR1":
-        return ParquetSource(path, collections)
-    if magic != b"root":
-        raise FlavtagError(f"unknown format, neither ROOT nor Parquet; {_KNOWN}")
-    import uproot
+    with ExitStack() as on_failure:
+        file = on_failure.enter_context(open_binary(path))
+        magic = file.read(8)
+        source: Source
+        if magic.startswith(b"PAR1"):
+            source = ParquetSource(file, collections)
+        elif magic.startswith(b"root"):
+            file.close()
+            source = _root_source(on_failure.enter_context(open_root(path)), collections)
+        else:
+            found = "neither ROOT, LCIO nor Parquet" if magic else "an empty file"
+            raise FlavtagError(f"unknown format, {found}; {_KNOWN}")
+        on_failure.pop_all()
+        return source
 
-    # The mapping keeps a colon in the name from being taken for a tree's.
-    root_file = uproot.open({path: None}, array_cache=None, handler=uproot.MemmapSource)
-    if "Delphes" in root_file:
-        return DelphesSource(root_file, collections)
-    if "events" in root_file:
-        return Edm4hepSource(root_file, collections)
-    found = ", ".join(root_file.keys(cycle=False, recursive=False)[:8]) or "nothing"
+
+def _root_source(file: Any, collections: Mapping[str, str]) -> Source:
+    names = file.keys(cycle=False, recursive=False)
+    if {rntuple.NOTES, rntuple.TREE} <= set(names):
+        return rntuple.RNTupleSource(file, collections)
+    for kind in ROOT_FORMATS:
+        if name := first_of(kind.tree_names, names):
+            return kind(Tree.in_file(file, name), collections)
+    found = ", ".join(names[:8]) or "nothing"
     raise FlavtagError(f"unknown format, a ROOT file that holds {found}; {_KNOWN}")
 
 
@@ -134,7 +167,7 @@ def open_events(
     collections: Mapping[str, str] | None = None,
 ) -> EventFile:
     """Open a file, to see what it holds (print it) or to stream it. The options are `read`'s."""
-    return EventFile(path, b_field, beamspot, collections or {})
+    return EventFile(str(path), lambda: _open(path, collections or {}), b_field, beamspot)
 
 
 def read(
@@ -146,10 +179,11 @@ def read(
     entry_stop: int | None = None,
     collections: Mapping[str, str] | None = None,
 ) -> ak.Array:
-    """Read an EDM4hep, Delphes or Parquet file; the format is found from the content.
+    """Read a file or URL of EDM4hep, LCIO, Delphes, PHYSLITE, NanoAOD or flavtag's own events.
 
-    `b_field` is in T, and `beamspot` is three widths in mm or a `BeamSpot`. `collections` overrides
-    the reader's choices, as in {"tracks": "Track"}; `attrs["flavtag"]["source"]` lists them.
+    The format is found from the content. `b_field` is in T, and `beamspot` is three widths in mm or
+    a `BeamSpot`. `collections` overrides the reader's choices, as in {"tracks": "Track"};
+    `attrs["flavtag"]["source"]` lists them.
     """
     with open_events(path, b_field=b_field, beamspot=beamspot, collections=collections) as file:
         return flat.concatenate(list(file.chunks(max(len(file), 1), entry_start, entry_stop)))

@@ -1,31 +1,53 @@
-"""Flat buffers from a TTree or an RNTuple."""
+"""Flat buffers from the branches of a TTree, an RNTuple or an array in memory."""
 
 import abc
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple, Self
 
 import awkward as ak
 import numpy as np
 from numpy.typing import DTypeLike
 
 from flavtag._jit import Array
+from flavtag.errors import FlavtagError
 from flavtag.io.source import PROBE_EVENTS, Source, chunk_ranges
 from flavtag.records import flat
+
+
+class Tree(NamedTuple):
+    """Branches by name. Each has uproot's method `array`."""
+
+    branches: dict[str, Any]
+    n_events: int
+    file: Any = None  # the open file, unless the branches are in memory
+    first_entry: int = 0
+
+    @classmethod
+    def in_file(cls, file: Any, name: str) -> Self:
+        tree = file[name]
+        if hasattr(tree, "branches"):
+            branches = dict(tree.iteritems(recursive=True, full_paths=False))
+        else:
+            branches = dict(tree.iteritems())
+        return cls(branches, int(tree.num_entries), file)
 
 
 class Entries:
     """The branches of a range of entries."""
 
-    def __init__(self, branches: dict[str, Any], start: int, stop: int) -> None:
-        self._branches, self.start, self.stop = branches, start, stop
+    def __init__(self, tree: Tree, start: int, stop: int) -> None:
+        self._tree, self.start, self.stop = tree, start, stop
         self._read: dict[str, tuple[Array, Any]] = {}
 
     def __contains__(self, name: str) -> bool:
-        return name in self._branches
+        return name in self._tree.branches
 
-    def _lists(self, name: str) -> tuple[Array, Any]:
+    def lists(self, name: str) -> tuple[Array, Any]:
+        """A branch's offsets, and the layout of what they point into."""
+        if name not in self:
+            raise FlavtagError(f"it lacks the branch {name}: keep that in a skim or a selection")
         if name not in self._read:
-            array = self._branches[name].array(entry_start=self.start, entry_stop=self.stop)
+            array = self._tree.branches[name].array(entry_start=self.start, entry_stop=self.stop)
             layout = array.layout
             if layout.purelist_depth == 1:  # one value in each event
                 self._read[name] = np.arange(len(array) + 1), layout
@@ -34,10 +56,10 @@ class Entries:
         return self._read[name]
 
     def offsets(self, name: str) -> Array:
-        return self._lists(name)[0]
+        return self.lists(name)[0]
 
     def values(self, name: str, dtype: DTypeLike | None = None) -> Array:
-        content = self._lists(name)[1]
+        content = self.lists(name)[1]
         if content.fields:  # a TRef
             content = content[content.fields[0]]
         return flat.buffer(content.data if content.is_numpy else ak.to_numpy(content), dtype)
@@ -55,20 +77,24 @@ class Entries:
         return result
 
     def numbers(self) -> Array:
-        return np.arange(self.start, self.stop)
+        return self._tree.first_entry + np.arange(self.start, self.stop)
 
 
 class RootSource(Source):
     """The events of one tree."""
 
-    def __init__(self, file: Any, tree: Any) -> None:
-        self._file = file
-        self.n_events = int(tree.num_entries)
-        if hasattr(tree, "branches"):
-            self.branches = dict(tree.iteritems(recursive=True, full_paths=False))
-        else:
-            self.branches = {name: tree[name] for name in tree.keys()}  # noqa: SIM118
-        self.probe = Entries(self.branches, 0, min(self.n_events, PROBE_EVENTS))
+    tree_names: tuple[str, ...]  # what the format calls its tree
+    signature: str  # matches the `spelling` of a branch that only this format has
+
+    def __init__(self, tree: Tree, overrides: Mapping[str, str]) -> None:
+        self.branches = {self.spelling(name): branch for name, branch in tree.branches.items()}
+        self._tree, self.n_events = tree._replace(branches=self.branches), tree.n_events
+        self.probe = Entries(self._tree, 0, min(self.n_events, PROBE_EVENTS))
+
+    @staticmethod
+    def spelling(name: str) -> str:
+        """A branch's name as `collection.member`, however the file or a coffea schema has it."""
+        return name
 
     def having(self, *members: str) -> list[str]:
         """The collections with all these members."""
@@ -76,14 +102,19 @@ class RootSource(Source):
         names = [name.removesuffix(suffix) for name in self.branches if name.endswith(suffix)]
         return [name for name in names if all(f"{name}.{m}" in self.branches for m in members)]
 
+    def members(self, collection: str) -> list[str]:
+        prefix = f"{collection}."
+        return sorted(n.removeprefix(prefix) for n in self.branches if n.startswith(prefix))
+
     @abc.abstractmethod
     def convert(self, entries: Entries, b_field: float | None) -> dict[str, flat.Column]: ...
 
     def chunks(self, start: int, stop: int, size: int, b_field: float | None) -> Iterator[ak.Array]:
         for first, last in chunk_ranges(start, stop, size):
             is_probe = (first, last) == (self.probe.start, self.probe.stop)
-            entries = self.probe if is_probe else Entries(self.branches, first, last)
+            entries = self.probe if is_probe else Entries(self._tree, first, last)
             yield flat.wrap(flat.records(self.convert(entries, b_field)))
 
     def close(self) -> None:
-        self._file.close()
+        if self._tree.file is not None:
+            self._tree.file.close()

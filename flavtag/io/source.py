@@ -20,6 +20,9 @@ class Source(abc.ABC):
     collections: dict[str, str]  # the name chosen for each role
     b_field: float | None  # the file's own, if it gives one
     has_jets = False  # whether flavtag has reconstructed these events
+    has_tracks = True  # if not, there is only what the file stored
+    entry_points: list[int] | None = None  # where reading can start cheaply, if not anywhere
+    shortfall: str | None = None  # what a user must know before trusting results from this file
 
     @abc.abstractmethod
     def chunks(self, start: int, stop: int, size: int, b_field: float | None) -> Iterator[ak.Array]:

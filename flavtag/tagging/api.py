@@ -20,15 +20,13 @@ from flavtag.tagging.mva.tagger import MvaTagger
 KINDS: dict[str, type[Tagger]] = {kind.kind: kind for kind in (LCFIPlusTagger, MvaTagger)}
 DEFAULT_FOR_CHAIN = {"lcfiplus": LCFIPlusTagger.kind, "d0": MvaTagger.kind}
 # These choose which jets there are, not what a jet looks like.
-_FREE_SETTINGS = (
-    "n_jets",
-    "remove_isolated",
-    "isolation.",
-    "stored_jets",
-    "jets.min_pt",
-    "matching.muon",
-    "matching.own",
-)
+_FREE_SETTINGS = {
+    "lcfiplus": (
+        *("n_jets", "y_cut", "refit_tracks", "remove_isolated", "isolation."),
+        *("jets.algorithm", "jets.beam_", "jets.radius", "jets.beta", "jets.gamma"),
+    ),
+    "d0": ("stored_jets", "jets.min_pt", "matching.muon", "matching.own"),
+}
 
 
 def load_tagger(tagger: PathLike | Tagger) -> Tagger:
@@ -70,7 +68,8 @@ def tag(events: ak.Array, tagger: PathLike | Tagger | None = None) -> ak.Array:
     doubts += [
         f"{name} is {value}, not {trained_with[name]}"
         for name, value in leaves(notes.get("settings", {}))
-        if trained_with.get(name, value) != value and not name.startswith(_FREE_SETTINGS)
+        if trained_with.get(name, value) != value
+        and not name.startswith(_FREE_SETTINGS[model.chain])
     ]
     if doubts:
         warnings.warn(

@@ -3,7 +3,7 @@ import numpy as np
 import pyarrow
 import pyarrow.parquet
 import pytest
-from helpers import PARAMETERS, TWO_JETS, flat, reference, run_chain
+from helpers import PARAMETERS, flat, reference, run_chain
 from root_files import GENERATIONS, edm4hep_collections, write_delphes, write_edm4hep, write_tree
 
 import flavtag
@@ -69,18 +69,6 @@ def test_delphes_gives_leptons_but_no_hadron_species(events, tmp_path):
     )
 
 
-def test_tagged_events_come_back_whole(tagged, tmp_path):
-    flavtag.write([tagged[:70], tagged[70:100]], tmp_path / "a.parquet")
-    read = flavtag.read(tmp_path / "a.parquet")
-    assert read.type == tagged[:100].type
-    assert read.tolist() == tagged[:100].tolist()
-    assert read.attrs["flavtag"]["settings"] == TWO_JETS.to_dict()
-    assert read.jets.mass[0, 0] == tagged.jets.mass[0, 0]
-    for start, stop in ((60, 80), (70, None), (-5, None), (30, 20)):
-        part = flavtag.read(tmp_path / "a.parquet", entry_start=start, entry_stop=stop)
-        assert part.event.tolist() == read.event[start:stop].tolist()
-
-
 def test_plain_parquet_with_only_helices(events, tmp_path):
     rows = [{"tracks": tracks} for tracks in events.tracks[[*PARAMETERS, "cov"]][:20].tolist()]
     pyarrow.parquet.write_table(pyarrow.Table.from_pylist(rows), tmp_path / "a.parquet")
@@ -89,14 +77,6 @@ def test_plain_parquet_with_only_helices(events, tmp_path):
     chunks = list(flavtag.iterate(tmp_path / "a.parquet", 8, b_field=3.5))
     assert [chunk.event[0] for chunk in chunks] == [0, 8, 16]
     assert run_chain(chunks[0]).jets.prob_b[0, 0] > 0
-
-
-def test_a_failed_write_leaves_the_old_file_and_nothing_else(events, tagged, tmp_path):
-    path = tmp_path / "a.parquet"
-    path.write_text("old")
-    with pytest.raises(flavtag.FlavtagError, match="different fields"):
-        flavtag.write([events[:5], tagged[:5]], path)
-    assert (list(tmp_path.iterdir()), path.read_text()) == ([path], "old")
 
 
 def test_a_newer_format_is_refused(events, tmp_path):

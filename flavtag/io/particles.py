@@ -1,0 +1,86 @@
+"""What the formats with reconstructed particles share: each becomes a track or a neutral."""
+
+import numpy as np
+
+from flavtag._jit import Array
+from flavtag.records import flat
+from flavtag.records.jets import Links
+from flavtag.records.reference import move_to_origin
+
+
+class Split:
+    """A file's particles, parted into tracks and neutrals. Indices into them are flat."""
+
+    def __init__(self, offsets: Array, charged: Array) -> None:
+        self.offsets, self.charged = offsets, charged
+        self._is_track = np.zeros(offsets[-1], bool)
+        self._is_track[charged] = True
+        self.neutral = np.flatnonzero(~self._is_track)
+        self.track_offsets = np.searchsorted(charged, offsets)
+        self.neutral_offsets = offsets - self.track_offsets
+        self._local = local_indices(offsets)
+        self._slots = np.empty(offsets[-1], np.int32)
+        self._slots[charged] = local_indices(self.track_offsets)
+        self._slots[self.neutral] = local_indices(self.neutral_offsets)
+
+    def columns(
+        self, tracks: dict[str, flat.Column], neutrals: dict[str, flat.Column]
+    ) -> dict[str, flat.Column]:
+        """The two fields of an event, where `particle` is the index in the file's collection."""
+        tracks = tracks | {"particle": self._local[self.charged]}
+        neutrals = neutrals | {"particle": self._local[self.neutral]}
+        return {
+            "tracks": flat.nest(self.track_offsets, flat.records(tracks)),
+            "neutrals": flat.nest(self.neutral_offsets, flat.records(neutrals)),
+        }
+
+    def links(self, members: Links) -> dict[str, flat.Column]:
+        """Lists of particles, with -1 for one that is lost, as lists of tracks and of neutrals."""
+        found = members.indices >= 0
+        is_track = flat.pick(self._is_track, members.indices, False)
+        return {
+            name: flat.nest(
+                flat.selected_offsets(members.offsets, keep), self._slots[members.indices[keep]]
+            )
+            for name, keep in (("tracks", is_track), ("neutrals", found & ~is_track))
+        }
+
+
+def local_indices(offsets: Array) -> Array:
+    """Each element's place in its list."""
+    return (np.arange(offsets[-1]) - np.repeat(offsets[:-1], np.diff(offsets))).astype(np.int32)
+
+
+def to_flat(local: Array, events: Array, offsets: Array) -> Array:
+    """Indices within events as flat ones, with -1 for any that lead nowhere."""
+    index = offsets[events] + local
+    return np.where((local >= 0) & (index < offsets[events + 1]), index, -1)
+
+
+def cartesian(pt: Array, eta: Array, phi: Array, mass: Array) -> dict[str, Array]:
+    pt, eta, phi, mass = (values.astype(np.float64) for values in (pt, eta, phi, mass))
+    pz = pt * np.sinh(eta)
+    energy = np.sqrt(pt * pt + pz * pz + mass * mass)
+    return {"px": pt * np.cos(phi), "py": pt * np.sin(phi), "pz": pz, "energy": energy}
+
+
+def with_energy(momentum: Array, mass: Array) -> Array:
+    """The (n, 4) momenta and energies."""
+    energy = np.sqrt(np.einsum("ij,ij->i", momentum, momentum) + mass**2)
+    return np.column_stack([momentum, energy])
+
+
+def about_origin(helix: dict[str, Array], reference: Array) -> dict[str, Array]:
+    """Move, in place, the helices whose (n, 3) reference points lie elsewhere."""
+    elsewhere = np.flatnonzero(reference.any(axis=1))
+    if len(elsewhere):
+        given = {name: values[elsewhere] for name, values in helix.items()}
+        for name, values in move_to_origin(given, reference[elsewhere]).items():
+            helix[name][elsewhere] = values
+    return helix
+
+
+def fit_quality(chi2: Array, ndf: Array) -> dict[str, Array]:
+    """Fast simulations leave both at 0, which means unknown."""
+    chi2, ndf = chi2.astype(np.float32), ndf.astype(np.int16)
+    return {"chi2": np.where(ndf > 0, chi2, -1), "ndf": np.where(ndf > 0, ndf, -1)}
