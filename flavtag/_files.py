@@ -1,7 +1,9 @@
 """Writing files so that a failure leaves nothing behind."""
 
 import os
+import shutil
 import tempfile
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -10,6 +12,7 @@ from typing import TypeAlias
 from flavtag.errors import FlavtagError
 
 PathLike: TypeAlias = str | os.PathLike[str]
+EVENT_SUFFIXES = (".parquet", ".root")
 
 
 def check_writable(path: PathLike) -> None:
@@ -25,10 +28,24 @@ def check_writable(path: PathLike) -> None:
 
 @contextmanager
 def replacing(path: PathLike) -> Iterator[Path]:
-    """Yield a temporary path, and rename it to `path` if the block succeeds."""
+    """Yield a temporary path, and rename it to `path` if the block succeeds.
+
+    A killed process cannot tidy up, so the next one to write `path` removes what it left.
+    """
     path = Path(path)
     check_writable(path)
-    with tempfile.TemporaryDirectory(dir=path.parent, prefix=".flavtag-") as folder:
-        temporary = Path(folder, path.name)
-        yield temporary
-        temporary.replace(path)
+    prefix = f".flavtag-{zlib.crc32(os.fsencode(path.name)):08x}-"
+    for name in os.listdir(path.parent):
+        if name.startswith(prefix):
+            shutil.rmtree(path.parent / name, ignore_errors=True)
+    with tempfile.TemporaryDirectory(dir=path.parent, prefix=prefix) as folder:
+        # No search for event files may find half of one. Plots take their format from the name.
+        is_events = path.suffix.lower() in EVENT_SUFFIXES
+        temporary = Path(folder, f"{path.stem}.partial" if is_events else path.name)
+        try:
+            yield temporary
+            temporary.replace(path)
+        except OSError:
+            if os.path.isdir(folder):
+                raise
+            raise FlavtagError(f"another command has begun to write {path} too") from None

@@ -1,10 +1,26 @@
 """The `flavtag` command."""
 
+import signal
 import sys
-from collections.abc import Sequence
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
 from flavtag.cli.arguments import parser
 from flavtag.errors import FlavtagError
+
+
+@contextmanager
+def _tidying_when_terminated() -> Iterator[None]:
+    """A batch system's SIGTERM acts as Ctrl-C does, so that unfinished files are removed."""
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    before = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, before)
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -13,7 +29,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     from flavtag.cli import commands, console
 
     try:
-        with console.notices():
+        with console.notices(), _tidying_when_terminated():
             getattr(commands, arguments.command)(arguments)
     except (FlavtagError, OSError) as error:
         print(f"flavtag: error: {error}", file=sys.stderr)

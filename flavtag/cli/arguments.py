@@ -1,8 +1,11 @@
 """The command line's options. Nothing heavy is imported here."""
 
 import argparse
+from functools import partial
 from pathlib import Path
 from typing import NoReturn
+
+_FILES = "EDM4hep, LCIO, Delphes, PHYSLITE, PFNano or Parquet: a path, a URL, or a pattern with *"
 
 
 class _Parser(argparse.ArgumentParser):
@@ -25,17 +28,23 @@ def _collection(text: str) -> tuple[str, str]:
 
 def _add_reconstruction(command: argparse.ArgumentParser, n_files: str = "+") -> None:
     add = command.add_argument
-    add("files", nargs=n_files, type=Path, metavar="FILE", help="EDM4hep, Delphes or Parquet")
+    add("files", nargs=n_files, metavar="FILE", help=_FILES)
     add("--chain", choices=("lcfiplus", "d0"), help="for e+e- (the default), or hadron collisions")
-    add("--stored-jets", action="store_true", help="with --chain d0: tag the file's own jets")
+    switch = partial(add, action="store_true", default=None)  # None leaves the settings file's
+    switch("--stored-jets", help="with --chain d0: tag the file's own jets")
     add("--jets", type=_count, metavar="N", help="for e+e-: the number of jets in each event")
+    add("--y-cut", type=float, metavar="Y", help="stop at this y; --jets is then the least number")
+    add("--algorithm", choices=("durham", "kt", "valencia"), help="for e+e- (default: durham)")
+    add("--radius", type=float, metavar="R", help="of kt and valencia jets")
+    add(
+        "--beam-jets",
+        action=argparse.BooleanOptionalAction,
+        help="leave out particles that are nearer to a beam (default: with kt and valencia)",
+    )
     add("--b-field", type=float, metavar="T", help="in tesla, if the file does not give it")
     add("--beamspot", type=float, nargs=3, metavar=("SX", "SY", "SZ"), help="its widths in mm")
-    add(
-        "--remove-isolated",
-        action="store_true",
-        help="keep isolated leptons and photons out of jets",
-    )
+    add("--beamspot-centre", type=float, nargs=3, metavar=("X", "Y", "Z"), help="in mm, if not 0")
+    switch("--remove-isolated", help="keep isolated leptons and photons out of jets")
     add("--config", type=Path, metavar="FILE.toml", help="settings of the chain's steps")
     add(
         "--collection",
@@ -45,7 +54,9 @@ def _add_reconstruction(command: argparse.ArgumentParser, n_files: str = "+") ->
         metavar="ROLE=NAME",
         help="override one of the reader's choices; may be repeated",
     )
-    add("--workers", type=_count, default=1, metavar="N", help="chunks to work on at once")
+    place = command.add_mutually_exclusive_group().add_argument
+    place("--workers", type=_count, default=1, metavar="N", help="processes (default: 1)")
+    place("--scheduler", metavar="ADDRESS", help="of a dask.distributed cluster to work on")
     add(
         "--chunk-size", type=_count, default=5000, metavar="N", help="events (default: %(default)s)"
     )
@@ -84,7 +95,16 @@ def parser() -> argparse.ArgumentParser:
     _add_plot(command("demo", "tag the example sample, and plot the result"), "flavtag-demo.png")
 
     tag = command("tag", "find vertices and jets, and tag the jets")
-    tag.add_argument("-o", "--output", type=Path, required=True, metavar="OUT.parquet")
+    add = tag.add_argument
+    add(
+        "-o",
+        "--output",
+        required=True,
+        metavar="OUT",
+        help="a .parquet or .root file; or a folder, which gets a file for each FILE and "
+        "which a rerun completes",
+    )
+    add("--format", choices=("parquet", "root"), help="of a folder's files (default: parquet)")
     _add_reconstruction(tag)
     _add_tagger(tag)
 
@@ -95,7 +115,7 @@ def parser() -> argparse.ArgumentParser:
         help="zbb, zcc, zuds, zqq, zh, ttbar, 6b500, 6c500, 6uds500, 6b1000, 6c1000, 6uds1000, "
         "ppbar-dijet, ppbar-heavy, ppbar-muon, pp-dijet, pp-heavy, pp-muon, pp-ttbar, or custom",
     )
-    add("-o", "--output", type=Path, required=True, metavar="OUT.parquet")
+    add("-o", "--output", type=Path, required=True, metavar="OUT", help=".parquet or .root")
     add("-n", "--events", type=_count, default=1000, metavar="N", help="default: %(default)s")
     add("--detector", help="ild, cld, idea, d0 or lhc; the default follows the process")
     add(

@@ -10,10 +10,13 @@ import awkward as ak
 
 import flavtag
 from flavtag._files import check_writable, replacing
-from flavtag.cli import console
-from flavtag.cli.pipeline import Pipeline, read_text
+from flavtag.cli import console, inputs
+from flavtag.cli.folder import Folder, is_folder, settings_digest
+from flavtag.cli.pipeline import Pipeline
+from flavtag.cli.settings import CHAIN_OPTIONS, read_text
 from flavtag.errors import FlavtagError
-from flavtag.io.parquet import check_destination
+from flavtag.io import check_destination
+from flavtag.io.locations import is_url
 from flavtag.tagging import Evaluation, TrainingSettings
 from flavtag.tagging.api import DEFAULT_FOR_CHAIN
 from flavtag.tagging.report import format_mistags
@@ -37,17 +40,50 @@ def demo(arguments: Namespace) -> None:
 
 
 def tag(arguments: Namespace) -> None:
+    output = Path(arguments.output)
+    if is_folder(arguments.output) and not is_url(arguments.output):
+        _tag_into_folder(arguments, output)
+        return
+    _refuse(arguments, "one output file, whose name gives the format", "format")
     check_destination(arguments.output)
-    pipeline = Pipeline(arguments, tagging=True, reuse=False)
-    flavtag.write(pipeline, arguments.output)
+    with Pipeline(arguments, tagging=True, reuse=False) as pipeline:
+        pipeline.write(output)
     pipeline.report_flags()
-    print(f"Wrote {pipeline.n_events} tagged events to {arguments.output}")
+    print(f"Wrote {pipeline.n_events} tagged events to {output}")
+
+
+def _tag_into_folder(arguments: Namespace, path: Path) -> None:
+    with Pipeline(arguments, tagging=True, reuse=False, apart=True) as pipeline:
+        sources = {inputs.identity(source.name): source for source in pipeline.sources}.values()
+        names, suffix = [source.name for source in sources], f".{arguments.format or 'parquet'}"
+        folder = Folder(path, suffix, settings_digest(pipeline.job), names)
+        plans = []
+        for source in sources:
+            with pipeline.blaming(source.name):
+                plans.append(folder.plan(source))
+        pipeline.check([source for source in plans if source], path)
+        if pipeline.sources:
+            pipeline.write_each(folder)
+    pipeline.report_flags()
+    n_skipped, n_failed = plans.count(None), len(pipeline.failures)
+    print(
+        f"Wrote {pipeline.n_events} tagged events in {_files(len(pipeline.sources))} to {path}"
+        + (f", and skipped {_files(n_skipped)} already finished" if n_skipped else "")
+    )
+    if n_failed:
+        for failure in pipeline.failures:
+            console.say(f"error: {failure}")
+        raise FlavtagError(f"{_files(n_failed)} failed; a rerun does only what is missing")
+
+
+def _files(count: int) -> str:
+    return "1 file" if count == 1 else f"{count} files"
 
 
 def evaluate(arguments: Namespace) -> None:
     _check_plot(arguments.output)
-    pipeline = Pipeline(arguments, tagging=True, reuse=True)
-    evaluation = flavtag.evaluate(pipeline)
+    with Pipeline(arguments, tagging=True, reuse=True) as pipeline:
+        evaluation = flavtag.evaluate(pipeline)
     pipeline.report_flags()
     print()
     _report(evaluation, arguments.output)
@@ -95,8 +131,8 @@ def train(arguments: Namespace) -> None:
             )
         else:
             _refuse(arguments, "files", "mixture_scale")
-            pipeline = Pipeline(arguments, tagging=False, reuse=True)
-            tagger = flavtag.train(pipeline, arguments.tagger, settings, progress)
+            with Pipeline(arguments, tagging=False, reuse=True) as pipeline:
+                tagger = flavtag.train(pipeline, arguments.tagger, settings, progress)
             pipeline.report_flags()
     tagger.save(arguments.output)
     print("\nOn the tenth of the events that was held out:")
@@ -105,14 +141,14 @@ def train(arguments: Namespace) -> None:
 
 
 _FILE_OPTIONS = (
-    "jets",
-    "stored_jets",
+    *CHAIN_OPTIONS,
     "b_field",
     "beamspot",
-    "remove_isolated",
+    "beamspot_centre",
     "config",
     "collection",
     "flavors",
+    "scheduler",
 )
 
 

@@ -1,7 +1,6 @@
 """What the command line says while it works."""
 
 import sys
-import threading
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -10,7 +9,8 @@ from typing import Any
 from numba.core import event
 from tqdm import tqdm
 
-from flavtag.errors import DataQualityWarning
+# Flags are counted over all chunks, and reported at the end.
+FLAGS_WARNING = r"of \d+ events, these are flagged"
 
 
 def say(message: object) -> None:
@@ -23,11 +23,11 @@ def bar(total: int, description: str, unit: str = " events") -> "tqdm[Any]":
 
 
 class _CompileNotice(event.Listener):  # type: ignore[misc]
-    def __init__(self) -> None:
-        self._once = threading.Lock()
+    is_due = False
 
     def on_start(self, _: Any) -> None:
-        if self._once.acquire(blocking=False):
+        if _CompileNotice.is_due:
+            _CompileNotice.is_due = False
             say("compiling, which takes up to a minute on the first run only")
 
     def on_end(self, _: Any) -> None:
@@ -35,12 +35,12 @@ class _CompileNotice(event.Listener):  # type: ignore[misc]
 
 
 @contextmanager
-def notices() -> Iterator[None]:
+def notices(compiling: bool = True) -> Iterator[None]:
     """Say when numba compiles, and show each warning as one line."""
+    _CompileNotice.is_due = compiling
     with warnings.catch_warnings(), event.install_listener("numba:run_pass", _CompileNotice()):
         warnings.showwarning = lambda message, *_, **__: say(f"warning: {message}")
-        # Flags are counted over all chunks, and reported at the end.
-        warnings.simplefilter("ignore", DataQualityWarning)
+        warnings.filterwarnings("ignore", FLAGS_WARNING)
         yield
 
 

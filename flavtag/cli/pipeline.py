@@ -1,158 +1,256 @@
-"""Streaming the files on a command line through the chain, a chunk at a time."""
+"""Streaming the files on a command line through the chain, a part at a time, on any workers."""
 
 import argparse
-import sys
-import tomllib
+import itertools
+import os
+import warnings
 from collections import Counter, deque
-from collections.abc import Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, contextmanager
+from functools import partial
 from pathlib import Path
+from typing import Any, NoReturn, Self, TypeAlias
 
 import awkward as ak
-import numpy as np
 
-from flavtag.chains import D0, LCFIPlus, reconstruct
-from flavtag.cli import console
+from flavtag.chains import D0, LCFIPlus
+from flavtag.cli import console, inputs, tasks
+from flavtag.cli.folder import Folder
+from flavtag.cli.settings import chain_from
+from flavtag.cli.tasks import Contents, Input, Job
+from flavtag.cli.workers import ClusterLostError, start_workers
 from flavtag.errors import FlavtagError
-from flavtag.io.reading import EventFile, open_events
-from flavtag.records import BeamSpot, flat
-from flavtag.records.status import count_flags, describe_flags
-from flavtag.tagging import Tagger, load_tagger, tag
+from flavtag.io import iterate, parquet_pieces, write
+from flavtag.io.locations import is_url
+from flavtag.processor.models import SharedTagger
+from flavtag.records import BeamSpot
+from flavtag.records.status import describe_flags
+from flavtag.tagging.api import DEFAULT_FOR_CHAIN
 from flavtag.truth import FLAVORS
 
 _NO_JET_COUNT = (
-    "the number of jets is not given: pass --jets N, or --chain d0 for hadron collisions"
+    "no number of jets is given: pass --jets N, --y-cut Y, or --chain d0 for hadron collisions"
 )
-_CHAIN_OPTIONS = {
-    "jets": "n_jets",
-    "remove_isolated": "remove_isolated",
-    "stored_jets": "stored_jets",
-}
+# A task's file, and a function that waits for its result.
+Pending: TypeAlias = tuple[Input, Callable[[], Any]]
 
 
-def read_text(path: Path) -> str:
-    try:
-        return path.read_text(encoding="utf-8-sig")
-    except FileNotFoundError:
-        raise FlavtagError(f"{path}: no such file; check the path") from None
-    except UnicodeDecodeError:
-        raise FlavtagError(f"{path} is not UTF-8 text: save it as UTF-8") from None
-
-
-def _import_xgboost_alone() -> None:
-    """xgboost imports these wherever it finds them. That takes over a second, for nothing."""
-    hidden = [name for name in ("sklearn", "pandas") if name not in sys.modules]
-    sys.modules.update(dict.fromkeys(hidden, None))  # type: ignore[arg-type]
-    try:
-        import xgboost  # noqa: F401
-    finally:
-        for name in hidden:
-            del sys.modules[name]
-
-
-def chain_from(arguments: argparse.Namespace) -> LCFIPlus | D0:
-    """The settings file's values, and on top of them the options'."""
-    chain = D0() if arguments.chain == D0.name else LCFIPlus()
-    if arguments.config:
-        text = read_text(arguments.config)
-        try:
-            chain = chain.updated(tomllib.loads(text))
-        except tomllib.TOMLDecodeError as error:
-            raise FlavtagError(f"{arguments.config} is not valid TOML: {error}") from None
-        except FlavtagError as error:
-            raise FlavtagError(f"{arguments.config}: {error}") from None
-    for option, setting in _CHAIN_OPTIONS.items():
-        if value := getattr(arguments, option):
-            if not hasattr(chain, setting):
-                flag = f"--{option.replace('_', '-')}"
-                raise FlavtagError(f"{flag} does not go with the {chain.name} chain: see --chain")
-            chain = chain.updated({setting: value})
-    return chain
+def _job_from(arguments: argparse.Namespace, tagging: bool, reuse: bool) -> Job:
+    chain = chain_from(arguments)
+    reconstructs = isinstance(chain, D0) or chain.clusters
+    changes = arguments.b_field or arguments.beamspot or chain != LCFIPlus()
+    if not reconstructs and (changes or not reuse):
+        raise FlavtagError(_NO_JET_COUNT)
+    tagger = None
+    if tagging and (arguments.tagger or reconstructs):
+        tagger = SharedTagger(arguments.tagger or DEFAULT_FOR_CHAIN[chain.name])
+        if reconstructs and tagger.chain != chain.name:
+            raise FlavtagError(f"the tagger {arguments.tagger} needs --chain {tagger.chain}")
+    centre = arguments.beamspot_centre or ()
+    if centre and not arguments.beamspot:
+        raise FlavtagError("--beamspot-centre needs the widths too: add --beamspot SX SY SZ")
+    reading = {
+        "b_field": arguments.b_field,
+        "beamspot": arguments.beamspot and BeamSpot(*arguments.beamspot, *centre),
+        "collections": dict(arguments.collection),
+    }
+    return Job(reading, arguments.chunk_size, chain if reconstructs else None, tagging, tagger)
 
 
 class Pipeline:
     """Chunks of reconstructed events, in the files' order. Each loop reads the files again.
 
     With `reuse`, files that `flavtag tag` wrote are taken as they are, unless a chain is asked for.
+    With `apart`, each file has an output of its own, so one that fails only joins the `failures`;
+    the caller then `check`s those that need doing.
     """
 
-    def __init__(self, arguments: argparse.Namespace, *, tagging: bool, reuse: bool) -> None:
-        self._arguments, self._chain = arguments, chain_from(arguments)
-        self._flavors = getattr(arguments, "flavors", None)
-        self._reconstructs = isinstance(self._chain, D0) or self._chain.n_jets is not None
-        if not self._reconstructs:
-            changes = arguments.b_field or arguments.beamspot or self._chain != LCFIPlus()
-            if not reuse or changes:
-                raise FlavtagError(_NO_JET_COUNT)
-        if self._flavors and len(self._flavors) != len(arguments.files):
-            raise FlavtagError(
-                f"--flavors needs one entry for each of the {len(arguments.files)} files"
-            )
-        self._beamspot = arguments.beamspot and BeamSpot(*arguments.beamspot)
-        self._tagging = tagging
-        _import_xgboost_alone()
-        self._tagger: Tagger | None = None
-        if tagging and arguments.tagger:
-            self._tagger = load_tagger(arguments.tagger)
-            if self._reconstructs and self._tagger.chain != self._chain.name:
-                raise FlavtagError(
-                    f"the {self._tagger.kind} tagger needs --chain {self._tagger.chain}"
-                )
-        # Every file is checked before any work is done.
-        descriptions, self.n_events = [], 0
-        for path in arguments.files:
-            with self._open(path) as file:
-                if not self._reconstructs and not file.has_jets:
-                    raise FlavtagError(_NO_JET_COUNT)
-                if arguments.output.exists() and arguments.output.samefile(path):
-                    raise FlavtagError(f"{path} is also the output: give the output another name")
-                descriptions.append(str(file))
-                self.n_events += len(file)
-        print(*descriptions, sep="\n", flush=True)
+    def __init__(
+        self, arguments: argparse.Namespace, *, tagging: bool, reuse: bool, apart: bool = False
+    ) -> None:
+        self._apart, self.failures = apart, list[str]()
         self._flags: Counter[str] = Counter()
+        self._said: set[str] = set()
+        self._given_up: set[str] = set()
+        self._contents: dict[str, Contents] = {}
+        self._n_done = 0
+        tasks.import_xgboost_alone()
+        with ExitStack() as stack:
+            # First, since workers start fastest from a process that has done nothing yet.
+            self._workers = start_workers(arguments.workers, arguments.scheduler)
+            stack.callback(self._workers.close)
+            stack.callback(tasks.close_file)
+            self.job = _job_from(arguments, tagging, reuse)
+            self.sources = self._sources_from(arguments)
+            if not apart:
+                self.check(self.sources, Path(arguments.output))
+            self._closer = stack.pop_all()
 
-    def _open(self, path: Path) -> EventFile:
-        b_field, collections = self._arguments.b_field, dict(self._arguments.collection)
-        return open_events(path, b_field=b_field, beamspot=self._beamspot, collections=collections)
+    def __enter__(self) -> Self:
+        return self
 
-    def _process(self, events: ak.Array, file_number: int) -> ak.Array:
-        if self._reconstructs:
-            events = reconstruct(events, self._chain)
-        if self._tagging and (self._tagger or "prob_b" not in events.jets.fields):
-            events = tag(events, self._tagger)
-        if self._flavors:
-            events["jets", "true_flavor"] = np.int8(FLAVORS[self._flavors[file_number]])
-        if len(self._arguments.files) > 1:
-            events = flat.with_fields(events, {"file": np.full(len(events), file_number, np.int32)})
-        return events
+    def __exit__(self, *_: object) -> None:
+        self._closer.close()
 
-    def _results(self) -> Iterator[ak.Array]:
-        # The only threads in flavtag. Kernels and xgboost release the interpreter's lock.
-        workers = self._arguments.workers
-        pending: deque[Future[ak.Array]] = deque()
-        with ThreadPoolExecutor(workers) as pool:
-            for number, path in enumerate(self._arguments.files):
-                with self._open(path) as file:
-                    for chunk in file.chunks(self._arguments.chunk_size):
-                        if workers == 1:
-                            yield self._process(chunk, number)
-                            continue
-                        pending.append(pool.submit(self._process, chunk, number))
-                        if len(pending) > workers:
-                            yield pending.popleft().result()
-            while pending:
-                yield pending.popleft().result()
+    def _sources_from(self, arguments: argparse.Namespace) -> list[Input]:
+        patterns = arguments.files
+        flavors = getattr(arguments, "flavors", None) or [""] * len(patterns)
+        if len(flavors) != len(patterns):
+            raise FlavtagError(f"--flavors needs one entry for each of the {len(patterns)} files")
+        found = []
+        for pattern, flavor in zip(patterns, flavors, strict=True):
+            with self.blaming(pattern):
+                found += [(name, FLAVORS.get(flavor)) for name in inputs.expand(pattern)]
+        is_numbered = len(found) > 1 and not self._apart
+        sources = []
+        for number, (name, flavor) in enumerate(found):
+            if arguments.scheduler and not is_url(name):
+                name = os.path.abspath(name)  # a cluster's workers are in folders of their own
+            sources.append(Input(name, flavor, number if is_numbered else None))
+        return sources
+
+    def check(self, sources: list[Input], output: Path) -> None:
+        """Open every file before any work is done, and go on with those that will do."""
+        self.sources, descriptions = [], []
+        pending = ((each, self._submit(tasks.inspect, each.name)) for each in sources)
+        for source, wait in self._ahead(pending):
+            with self.blaming(source.name):
+                contents = self._contents[source.name] = self._result(source, wait)
+                if self.job.chain is None and not contents.has_jets:
+                    raise FlavtagError(_NO_JET_COUNT)
+                if output.exists() and os.path.exists(source.name) and output.samefile(source.name):
+                    raise FlavtagError(
+                        f"{source.name} is also the output: give the output another name"
+                    )
+                self.sources.append(source)
+                descriptions.append(contents.description)
+        if descriptions:
+            print(*descriptions, sep="\n", flush=True)
+
+    @property
+    def n_events(self) -> int:
+        return sum(self._contents[source.name].n_events for source in self.sources)
+
+    @contextmanager
+    def blaming(self, name: str) -> Iterator[None]:
+        """Put an error down to a file, and end the command unless the files are kept apart."""
+        try:
+            yield
+        except Exception as error:
+            is_foreseen = isinstance(error, FlavtagError | OSError)
+            if isinstance(error, ClusterLostError) or not (self._apart or is_foreseen):
+                raise
+            message = _naming(name, str(error) if is_foreseen else repr(error))
+            if not self._apart:
+                raise FlavtagError(message) from None
+            self._given_up.add(name)
+            self.failures.append(message)
+
+    def _submit(self, function: Callable[..., Any], *arguments: Any) -> Callable[[], Any]:
+        return self._workers.submit(tasks.with_warnings, function, self.job, *arguments)
+
+    def _ahead(self, pending: Iterable[Pending]) -> Iterator[Pending]:
+        """The same tasks, with enough of the later ones started to keep every worker busy."""
+        started: deque[Pending] = deque()
+        for task in pending:
+            started.append(task)
+            while len(started) > 1.5 * self._workers.count():
+                yield started.popleft()
+        while started:
+            yield started.popleft()
+
+    def _result(self, source: Input, wait: Callable[[], Any]) -> Any:
+        result, caught = wait()
+        for warning in caught:
+            if str(warning) not in self._said:
+                self._said.add(str(warning))
+                warnings.warn(_naming(source.name, str(warning)), type(warning), stacklevel=1)
+        return result
+
+    def _parts(self, source: Input) -> Iterable[range | ak.Array]:
+        size = self.job.chunk_size
+        return tasks.ranges(self._contents[source.name], size) or _read_here(self.job, source.name)
+
+    def _tasks(self, finish: Callable[[list[ak.Array]], Any]) -> Iterator[Pending]:
+        for source in self.sources:
+            try:
+                for part in self._parts(source):
+                    if source.name in self._given_up:
+                        break
+                    yield source, self._submit(tasks.process, source, part, finish)
+            except (FlavtagError, OSError) as error:
+                yield source, partial(_raise, error)  # in its turn, after the files before it
+
+    @contextmanager
+    def _running(self, finish: Callable[[list[ak.Array]], Any]) -> Iterator[Iterator[Pending]]:
+        """Every part's task. Waiting for one gives its output, and counts its events."""
+        self._flags.clear()
+        self._n_done = 0
+        with console.bar(self.n_events, "tagging" if self.job.tagging else "reading") as bar:
+
+            def output_of(source: Input, wait: Callable[[], Any]) -> Any:
+                done = self._result(source, wait)
+                self._flags += done.flags
+                self._n_done += done.n_events
+                bar.update(done.n_events)
+                return done.output
+
+            pending = self._ahead(self._tasks(finish))
+            yield ((source, partial(output_of, source, wait)) for source, wait in pending)
+
+    def _outputs(self, pending: Iterable[Pending]) -> Iterator[Any]:
+        for source, wait in pending:
+            with self.blaming(source.name):
+                yield wait()
 
     def __iter__(self) -> Iterator[ak.Array]:
-        self._flags.clear()
-        with console.bar(self.n_events, "tagging" if self._tagging else "reading") as bar:
-            for events in self._results():
-                self._flags += count_flags(
-                    flat.Columns(events, "events").optional("status", int, 0)
-                )
-                yield events
-                bar.update(len(events))
+        with self._running(list) as pending:
+            yield from itertools.chain.from_iterable(self._outputs(pending))
+
+    def _writer(self, suffix: str) -> tuple[Any, Callable[[Iterable[Any], Path], None]]:
+        """What a worker makes of its chunks, and what makes a file of that."""
+        if self._workers.count() and suffix.lower() != ".root":
+            return parquet_pieces.encode, parquet_pieces.join
+        return list, lambda lists, path: write(itertools.chain.from_iterable(lists), path)
+
+    def write(self, path: Path) -> None:
+        """All files into one."""
+        finish, join = self._writer(path.suffix)
+        with self._running(finish) as pending:
+            join(self._outputs(pending), path)
+
+    def write_each(self, folder: Folder) -> None:
+        """Each file into its own. Those that succeed stay in `sources`."""
+
+        def outputs(source: Input, parts: Iterable[Pending]) -> Iterator[Any]:
+            yield from (wait() for _, wait in parts)
+            folder.confirm(source)
+
+        finish, join = self._writer(folder.suffix)
+        written = []
+        with self._running(finish) as pending:
+            for source, parts in itertools.groupby(pending, lambda task: task[0]):
+                with self.blaming(source.name):
+                    join(outputs(source, parts), folder.destination(source))
+                    written.append(source)
+        self.sources = written
 
     def report_flags(self) -> None:
         if self._flags:
-            console.say(f"warning: {describe_flags(self._flags, self.n_events)}")
+            console.say(f"warning: {describe_flags(self._flags, self._n_done)}")
+
+
+def _read_here(job: Job, name: str) -> Iterator[ak.Array]:
+    """For a file that can only be read from its start, such as one huge Parquet row group."""
+    chunks = iterate(name, job.chunk_size, **job.reading)
+    # Its warnings were given when it was checked.
+    while (events := tasks.with_warnings(next, chunks, None)[0]) is not None:
+        yield events
+
+
+def _naming(name: str, message: str) -> str:
+    return message if name in message else f"{name}: {message}"
+
+
+def _raise(error: Exception) -> NoReturn:
+    raise error

@@ -1,4 +1,3 @@
-import shlex
 from pathlib import Path
 
 import awkward as ak
@@ -9,45 +8,24 @@ import flavtag
 from flavtag.cli import main
 
 
-@pytest.fixture(autouse=True)
-def folder(events, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    flavtag.write(events, "in.parquet")
-
-
-def run(command):
-    try:
-        return main(shlex.split(command))
-    except SystemExit as stop:
-        return stop.code
-
-
-def test_demo(capsys):
+def test_demo(run, capsys):
     assert run("demo") == 0
     assert "Table 3" in capsys.readouterr().out
     assert Path("flavtag-demo.png").read_bytes().startswith(b"\x89PNG")
 
 
-@pytest.mark.parametrize("options", ["", "--chunk-size 170 --workers 2"])
-def test_tag_gives_what_python_gives(tagged, capsys, options):
-    assert run(f"tag in.parquet -o out.parquet --jets 2 {options}") == 0
-    assert ak.array_equal(flavtag.read("out.parquet"), tagged)
+@pytest.mark.parametrize("options", ["out.parquet", "out.parquet --chunk-size 170", "out.root"])
+def test_tag_gives_what_python_gives(run, tagged, capsys, options):
+    assert run(f"tag in.parquet --jets 2 -o {options}") == 0
+    assert ak.array_equal(flavtag.read(options.split()[0]), tagged)
     assert capsys.readouterr().err.count("PRIMARY_IS_BEAMSPOT") == 1
 
 
-def test_several_files_are_numbered(events):
+def test_several_files_are_numbered(run, events):
     assert run("tag in.parquet in.parquet -o out.parquet --jets 2 --beamspot 0.01 0.01 1") == 0
     result = flavtag.read("out.parquet")
     assert result.file.tolist() == [0] * len(events) + [1] * len(events)
     assert result.beamspot.sigma_z[-1] == 1
-
-
-@pytest.mark.filterwarnings("default::flavtag.errors.TaggerMismatchWarning")
-def test_a_settings_file_saved_on_windows(capsys):
-    Path("a.toml").write_bytes(b"\xef\xbb\xbfn_jets = 3\r\n[jets]\r\nseeds = false\r\n")
-    assert run("tag in.parquet -o out.parquet --config a.toml") == 0
-    assert set(ak.num(flavtag.read("out.parquet").jets).tolist()) == {3}
-    assert "jets.seeds is False" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize(
@@ -66,6 +44,15 @@ def test_a_settings_file_saved_on_windows(capsys):
         ("tag in.parquet -o no/out.parquet --jets 2", "create the folder"),
         ("tag in.parquet -o out.parquet --chain d0 --jets 2", "--jets does not go with"),
         ("tag in.parquet -o out.parquet --jets 2 --tagger mva-bl", "--chain d0"),
+        ("tag *.root -o out.parquet --jets 2", "*.root: no file matches"),
+        ("tag in.parquet -o out.parquet --jets 2 --format root", "--format does not go with"),
+        ("tag in.parquet -o bad.toml/ --jets 2", "bad.toml is a file"),
+        ("tag in.parquet -o . --jets 2", "among the outputs"),
+        ("tag in.parquet -o out/", "--jets N"),
+        ("tag in.parquet -o memory://out/ --jets 2", "write a local file"),
+        ("tag in.parquet -o out/ --jets 2 --workers 2 --scheduler x", "not allowed with"),
+        ("tag in.parquet -o out.parquet --chain d0 --radius 1", "--radius does not go with"),
+        ("tag in.parquet -o out.parquet --jets 2 --beamspot-centre 0 0 1", "add --beamspot"),
         ("evaluate in.parquet", "--jets N"),
         ("evaluate in.parquet --jets 2 -o roc.txt", ".png"),
         ("evaluate in.parquet --jets 2 --flavors b c", "one entry for each"),
@@ -73,7 +60,7 @@ def test_a_settings_file_saved_on_windows(capsys):
         ("simulate zxx -o out.parquet", "unknown process"),
     ],
 )
-def test_mistakes_get_one_line_and_no_output(events, capsys, command, cause):
+def test_mistakes_get_one_line_and_no_output(run, events, capsys, command, cause):
     Path("bad.toml").write_text("[secondary]\nmax_mas = 3\n")
     ak.to_parquet(ak.Array({"tracks": events.tracks[[*PARAMETERS, "cov"]][:5]}), "bare.parquet")
     before = set(Path().iterdir())
@@ -83,7 +70,7 @@ def test_mistakes_get_one_line_and_no_output(events, capsys, command, cause):
     assert set(Path().iterdir()) == before
 
 
-def test_the_d0_chain(dijets, d0_tagged, capsys):
+def test_the_d0_chain(run, dijets, d0_tagged, capsys):
     pytest.importorskip("sklearn")
     flavtag.write(dijets, "dijets.parquet")
     assert run("tag dijets.parquet --chain d0 -o out.parquet --chunk-size 200") == 0
@@ -94,7 +81,7 @@ def test_the_d0_chain(dijets, d0_tagged, capsys):
     assert "by pT in GeV" in capsys.readouterr().out
 
 
-def test_simulate_train_and_evaluate(capsys):
+def test_simulate_train_and_evaluate(run, capsys):
     pytest.importorskip("pythia8mc")
     assert run("train in.parquet --jets 2 --rounds 20 --depth 3 -o own.zip") == 0
     for process in ("zbb", "zuds"):

@@ -1,0 +1,193 @@
+"""What a worker does: look into a file, or take a part of one through the chain."""
+
+import dataclasses
+import itertools
+import sys
+import threading
+import uuid
+import warnings
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from typing import Any, NamedTuple
+
+import awkward as ak
+import numpy as np
+
+from flavtag.chains import D0, LCFIPlus, reconstruct
+from flavtag.cli.console import FLAGS_WARNING
+from flavtag.errors import FlavtagError, FlavtagWarning
+from flavtag.io.reading import EventFile, open_events
+from flavtag.processor.models import SharedTagger
+from flavtag.records import flat
+from flavtag.records.events import NO_TRACKS
+from flavtag.records.status import count_flags
+from flavtag.tagging import tag
+
+MADE_FROM = "made_from"  # the note by which a rerun knows an output
+
+
+@dataclasses.dataclass(frozen=True)
+class Job:
+    """What is the same for all tasks of a command."""
+
+    reading: dict[str, Any]  # the options of `open_events`
+    chunk_size: int
+    chain: LCFIPlus | D0 | None  # None takes the files' own jets
+    tagging: bool
+    tagger: SharedTagger | None
+    token: str = dataclasses.field(default_factory=lambda: uuid.uuid4().hex)
+
+
+@dataclasses.dataclass(frozen=True)
+class Input:
+    """A file, and what its events are to be marked with."""
+
+    name: str
+    flavor: int | None = None
+    number: int | None = None
+    made_from: dict[str, str] | None = None
+
+
+class Contents(NamedTuple):
+    description: str
+    n_events: int
+    has_jets: bool
+    entry_points: list[int] | None
+
+
+class Done(NamedTuple):
+    output: Any
+    n_events: int
+    flags: Counter[str]
+
+
+def inspect(job: Job, name: str) -> Contents:
+    file = _opened(job, name)
+    if not file.has_tracks:
+        raise FlavtagError(NO_TRACKS)
+    return Contents(str(file), len(file), file.has_jets, file.entry_points)
+
+
+def process(
+    job: Job, source: Input, part: range | ak.Array, finish: Callable[[list[ak.Array]], Any]
+) -> Done:
+    """Work on a range of the file's entries, or on events that were read for us."""
+    chunks = (
+        _opened(job, source.name).chunks(job.chunk_size, part.start, part.stop)
+        if isinstance(part, range)
+        else iter([part])
+    )
+    results = [_process_chunk(job, source, events) for events in chunks]
+    status = [flat.Columns(events, "events").optional("status", int, 0) for events in results]
+    return Done(finish(results), len(part), count_flags(np.concatenate(status)))
+
+
+def _process_chunk(job: Job, source: Input, events: ak.Array) -> ak.Array:
+    if job.chain is not None:
+        events = reconstruct(events, job.chain)
+    if job.tagging and (job.tagger or "prob_b" not in events.jets.fields):
+        events = tag(events, job.tagger.load() if job.tagger else None)
+    if source.flavor is not None:
+        events["jets", "true_flavor"] = np.int8(source.flavor)
+    if source.number is not None:
+        events = flat.with_fields(events, {"file": np.full(len(events), source.number, np.int32)})
+    if source.made_from or MADE_FROM in flat.notes_of(events):
+        events = flat.with_fields(events, {}, **{MADE_FROM: source.made_from})
+    return events
+
+
+class _ThreadState(threading.local):
+    key: tuple[str, str] | None = None
+    file: EventFile
+    warnings: list[Warning] | None = None
+
+    def __init__(self) -> None:
+        self.closer = ExitStack()
+
+
+_here = _ThreadState()
+
+
+def _opened(job: Job, name: str) -> EventFile:
+    """The last file stays open, since the next task is likely to be in it too."""
+    if _here.key != (job.token, name):
+        close_file()
+        _here.file = _here.closer.enter_context(open_events(name, **job.reading))
+        _here.key = job.token, name
+    return _here.file
+
+
+def close_file() -> None:
+    _here.key = None
+    _here.closer.close()
+
+
+class _Recorder:
+    """Collects each thread's warnings. `catch_warnings` alone is one for a whole process."""
+
+    def __init__(self) -> None:
+        self._lock, self._users, self._undo = threading.Lock(), 0, ExitStack()
+
+    def _begin(self) -> None:
+        self._undo.enter_context(warnings.catch_warnings())
+        show = warnings.showwarning
+
+        def record(message: Any, *rest: Any, **options: Any) -> None:
+            if _here.warnings is None:
+                show(message, *rest, **options)
+            else:
+                _here.warnings.append(message)
+
+        warnings.showwarning = record
+        warnings.simplefilter("always", FlavtagWarning)
+        warnings.filterwarnings("ignore", FLAGS_WARNING)
+
+    @contextmanager
+    def recording(self) -> Iterator[list[Warning]]:
+        with self._lock:
+            if not self._users:
+                self._begin()
+            self._users += 1
+        try:
+            _here.warnings = []
+            yield _here.warnings
+        finally:
+            _here.warnings = None
+            with self._lock:
+                self._users -= 1
+                if not self._users:
+                    self._undo.close()
+
+
+_recorder = _Recorder()
+
+
+def with_warnings(function: Callable[..., Any], *arguments: Any) -> tuple[Any, list[Warning]]:
+    """A result, and the warnings that a worker would otherwise keep to itself."""
+    with _recorder.recording() as caught:
+        return function(*arguments), caught
+
+
+def ranges(contents: Contents, chunk_size: int) -> list[range] | None:
+    """Parts of about a chunk that can be read apart, or None if the file has no such parts."""
+    n_events, cuts = contents.n_events, [0]
+    if contents.entry_points is None:
+        cuts += range(chunk_size, n_events, chunk_size)
+    else:
+        for point, following in itertools.pairwise([*contents.entry_points, n_events]):
+            if following - cuts[-1] > chunk_size and cuts[-1] < point < n_events:
+                cuts.append(point)
+    parts = [range(*edges) for edges in itertools.pairwise([*cuts, n_events])]
+    return parts if max(map(len, parts)) <= 2 * chunk_size else None
+
+
+def import_xgboost_alone() -> None:
+    """xgboost imports these wherever it finds them. That takes over a second, for nothing."""
+    hidden = [name for name in ("sklearn", "pandas") if name not in sys.modules]
+    sys.modules.update(dict.fromkeys(hidden, None))  # type: ignore[arg-type]
+    try:
+        import xgboost  # noqa: F401
+    finally:
+        for name in hidden:
+            del sys.modules[name]

@@ -1,0 +1,51 @@
+"""Sending a tagger to workers, each of which loads it once."""
+
+import io
+import tempfile
+import threading
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+from flavtag._files import PathLike
+from flavtag.tagging import Tagger, load_tagger
+from flavtag.tagging.api import KINDS
+from flavtag.tagging.base import read_tagger
+
+_LOADING = threading.Lock()  # a Dask worker runs several chunks at once
+
+
+class SharedTagger:
+    """A tagger to keep in a processor: a name, a path or a `Tagger`, as `flavtag.tag` takes.
+
+    A processor is unpickled for every chunk, and would load its models each time. This travels as
+    the bytes of the tagger's file, which the workers need not see, and each process loads it once.
+
+    >>> SharedTagger("lcfiplus").load().kind
+    'lcfiplus'
+    """
+
+    def __init__(self, tagger: PathLike | Tagger) -> None:
+        self._source: str | bytes
+        if isinstance(tagger, str) and tagger in KINDS:
+            self._source, self.chain = tagger, KINDS[tagger].chain
+            return
+        self.chain = load_tagger(tagger).chain  # a bad file is refused here, not on a worker
+        if isinstance(tagger, Tagger):
+            with tempfile.TemporaryDirectory() as folder:
+                tagger.save(path := Path(folder, "tagger.zip"))
+                self._source = path.read_bytes()
+        else:
+            self._source = Path(tagger).read_bytes()
+
+    def load(self) -> Tagger:
+        with _LOADING:
+            return _load(self._source)
+
+
+@lru_cache(maxsize=8)
+def _load(source: str | bytes) -> Tagger:
+    if isinstance(source, str):
+        return load_tagger(source)
+    file: Any = io.BytesIO(source)
+    return read_tagger(file, KINDS)
