@@ -2,10 +2,16 @@ PYTHON ?= python3
 VENV ?= .venv
 INSTALL = $(VENV)/bin/python -m pip install --quiet --only-binary :all:
 
-.PHONY: demo test lint
+.PHONY: demo lab notebooks test lint
 
 demo: $(VENV)/.base
 	$(VENV)/bin/flavtag demo
+
+lab: $(VENV)/.all
+	$(VENV)/bin/jupyter lab --notebook-dir=. --LabApp.default_url=/lab/tree/notebooks
+
+notebooks: $(VENV)/.all
+	$(VENV)/bin/python notebooks/run.py
 
 test: $(VENV)/.all
 	$(VENV)/bin/python -m pytest

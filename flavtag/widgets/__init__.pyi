@@ -1,0 +1,6 @@
+from .base import Explorer as Explorer
+from .clustering import clustering_explorer as clustering_explorer
+from .events import event_display as event_display
+from .operating_points import OperatingPoint as OperatingPoint
+from .operating_points import operating_point_explorer as operating_point_explorer
+from .vertexing import vertexing_explorer as vertexing_explorer

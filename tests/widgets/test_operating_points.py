@@ -1,0 +1,88 @@
+import awkward as ak
+import numpy as np
+import pytest
+
+import flavtag
+from flavtag import FlavtagError
+from flavtag.widgets import operating_point_explorer
+from flavtag.widgets.tables import percent
+
+
+def weighted_sum(events, jets):
+    return ak.sum(events.weight * jets)
+
+
+@pytest.mark.parametrize(
+    ("sample", "values"),
+    [
+        ("tagged", {"cut": 0.8}),
+        ("tagged", {"tag": "c", "efficiency": 0.5, "max_abs_eta": 1.0}),
+        ("d0_tagged", {"point": "Tight", "min_pt": 25}),
+    ],
+)
+def test_its_rates_are_those_of_the_cut_that_it_hands_back(sample, values, request, texts):
+    events = request.getfixturevalue(sample)
+    explorer = operating_point_explorer(events, weighted=True, **values)
+    point, jets = explorer.settings, events.jets
+    counted = point._replace(cut=0.0).passes(jets) & (jets.taggable | (sample == "tagged"))
+    passed = point.passes(jets)
+    for name, code in (("b", 5), ("c", 4), ("light", 0)):
+        own = jets.true_flavor == code
+        rate = weighted_sum(events, passed & own) / weighted_sum(events, counted & own)
+        assert explorer.rates[name].rate == pytest.approx(rate)
+        assert percent(explorer.rates[name]) in texts(explorer)
+        if point.score == f"prob_{name}":
+            purity = weighted_sum(events, passed & own) / weighted_sum(events, passed)
+            assert explorer.purity.rate == pytest.approx(purity)
+    assert eval(explorer._code()).pt.tolist() == jets[passed].pt.tolist()
+
+
+def test_cut_efficiency_and_named_point_follow_each_other(d0_tagged):
+    explorer = operating_point_explorer(d0_tagged, point="Loose")
+    loose = flavtag.load_tagger("mva-bl").operating_points["Loose"]
+    assert np.float32(explorer.settings.cut) == np.float32(loose)
+    assert explorer.controls["efficiency"].value == pytest.approx(
+        explorer.rates["b"].rate, abs=5e-3
+    )
+    explorer.set(efficiency=0.6)
+    assert 0.6 <= explorer.rates["b"].rate < 0.605
+    assert explorer.controls["point"].value == "none"
+
+
+def test_purity_in_another_mix_of_flavours(tagged):
+    explorer = operating_point_explorer(flavtag.evaluate(tagged), cut=0.3, mix="Z decays")
+    b, c, light = np.array([rate.rate for rate in explorer.rates.values()]) * (0.216, 0.172, 0.612)
+    assert explorer.purity.rate == pytest.approx(b / (b + c + light))
+
+
+def test_weights_count_unless_a_few_would_be_all_that_showed(tagged, texts):
+    for heavy, note in ((2.0, ", weighted"), (1e4, ", unweighted")):
+        weights = np.where(np.arange(len(tagged)) < 6, heavy, 1.0)
+        explorer = operating_point_explorer(ak.with_field(tagged, weights, "weight"))
+        assert texts(explorer)[1].endswith(note)
+
+
+def test_without_truth_it_shows_what_passes_and_the_negative_tags(d0_tagged, without_truth):
+    explorer = operating_point_explorer(without_truth(d0_tagged), cut=0.4, weighted=False)
+    jets = d0_tagged.jets[d0_tagged.jets.taggable]
+    assert explorer.rates["all"].rate == pytest.approx(ak.mean(jets.prob_b >= 0.4))
+    assert explorer.rates["negative"].rate == pytest.approx(ak.mean(jets.negative.prob_b >= 0.4))
+
+
+def test_it_draws_with_nothing_passing_one_flavour_or_no_jet_in_range(tagged, texts):
+    explorer = operating_point_explorer(tagged, cut=1.0)
+    assert percent(explorer.rates["light"]).startswith("< 0.1")
+    for efficiency in (0.0, 1.0):
+        explorer.set(efficiency=efficiency)
+        assert "Mistag rate" in texts(explorer)
+    explorer.set(min_pt=explorer.controls["min_pt"].max)
+    assert "Jets in range" in texts(explorer)
+    only_b = tagged[ak.all(tagged.jets.true_flavor == 5, axis=1)]
+    assert "Share that passes" in texts(operating_point_explorer(only_b))
+
+
+def test_bad_input_is_refused(reco, tagged):
+    with pytest.raises(FlavtagError, match=r"call flavtag\.tag"):
+        operating_point_explorer(reco)
+    with pytest.raises(FlavtagError, match="only one of"):
+        operating_point_explorer(tagged, cut=0.5, efficiency=0.5)
