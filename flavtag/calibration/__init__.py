@@ -1,6 +1,26 @@
-"""Measuring any tagger's efficiency in data, from counts of jets alone."""
+"""Measuring any tagger's efficiencies and mistag rates in data, and applying the scale factors."""
 
+from flavtag.calibration import toys
 from flavtag.calibration.factors import CorrelationFactors
+from flavtag.calibration.selections import add_counts, count_jets
+from flavtag.calibration.settings import CalibrationSettings
 from flavtag.calibration.system_eight import System8Result, system8
+from flavtag.calibration.system_n import HeavyEfficiencies, SystemNResult, systemn
+from flavtag.calibration.table import jet_table
+from flavtag.calibration.template_fit import TemplateResult, fit_templates
 
-__all__ = ["CorrelationFactors", "System8Result", "system8"]
+__all__ = [
+    "CalibrationSettings",
+    "CorrelationFactors",
+    "HeavyEfficiencies",
+    "System8Result",
+    "SystemNResult",
+    "TemplateResult",
+    "add_counts",
+    "count_jets",
+    "fit_templates",
+    "jet_table",
+    "system8",
+    "systemn",
+    "toys",
+]

@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 
 from flavtag._jit import Array
-from flavtag.calibration.cells import Cells, as_cells, overlapping
+from flavtag.calibration.cells import Cells, as_system8_cells, overlapping
 from flavtag.errors import FlavtagError
 
 
@@ -40,7 +40,7 @@ class CorrelationFactors:
     @classmethod
     def from_simulation(cls, b_cells: Any, cl_cells: Any) -> Self:
         """All the factors, with their covariance, from the cells of true b and of other jets."""
-        b, cl = as_cells(b_cells), as_cells(cl_cells)
+        b, cl = as_system8_cells(b_cells), as_system8_cells(cl_cells)
         if b.values.shape != cl.values.shape:
             raise FlavtagError("the b and the cl cells must have the same operating points")
         (b_values, b_shifts), (cl_values, cl_shifts) = _measure(b, "b"), _measure(cl, "cl")
@@ -49,6 +49,16 @@ class CorrelationFactors:
             np.concatenate([np.zeros_like(b_shifts), cl_shifts], axis=-1),
         ]
         return cls(np.stack([b_values, cl_values]), np.stack(shifts))
+
+    def as_eq10(self) -> Self:
+        """Only the four of Eq. 10: pTrel and the away tag are taken to be independent."""
+        values, shifts = self.values.copy(), self.shifts.copy()
+        ptrel, away = values[:, :, 1, 0], values[:, :, 0, 1]
+        values[:, :, 1, 1] = ptrel * away
+        shifts[:, :, 1, 1] = (
+            shifts[:, :, 1, 0] * away[..., np.newaxis] + shifts[:, :, 0, 1] * ptrel[..., np.newaxis]
+        )
+        return type(self)(values, shifts)
 
     @property
     def covariance(self) -> Array:

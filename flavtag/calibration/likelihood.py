@@ -1,16 +1,23 @@
-"""A Poisson likelihood over cells, with unit Gaussian constraints, and its minimum."""
+"""A Poisson likelihood over cells, with Gaussian constraints, and its minimum."""
 
+import dataclasses
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from functools import cached_property
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from flavtag._jit import Array
 from flavtag.calibration.cells import Cells
+from flavtag.calibration.display import Shown
+from flavtag.errors import FlavtagError
+
+# From the parameters, a flat array and its Jacobian.
+Model: TypeAlias = Callable[[Array], tuple[Array, Array]]
 
 # Below this many jets the cost goes on as a parabola, so that a prediction may dip under zero.
 _FLOOR = 0.01
-_TYPICAL_JETS = 10
+_TYPICAL_JETS, _CHANCE = 10, 16.0
 _MAX_STEPS, _TOLERANCE = 200, 1e-6
 
 
@@ -22,26 +29,34 @@ class Minimum(NamedTuple):
     covariance: Array | None
     converged: bool
 
+    def problems(self, if_degenerate: str) -> list[str]:
+        degenerate = [f"the system is degenerate: {if_degenerate}"] * (self.covariance is None)
+        return degenerate + ["the fit did not converge"] * (not self.converged)
+
+    def covariance_or_nan(self) -> Array:
+        size = len(self.parameters)
+        return np.full((size, size), np.nan) if self.covariance is None else self.covariance
+
 
 class Likelihood:
-    """`model` gives the flat predictions and their Jacobian. The last parameters are constrained.
+    """`model` predicts the cells of all `samples`. The last parameters have unit constraints.
 
-    A weighted cell counts as its effective number of jets.
+    `residuals` are further constraints, in units of their errors. A weighted cell counts as its
+    effective number of jets.
     """
 
     def __init__(
         self,
-        cells: Cells,
-        model: Callable[[Array], tuple[Array, Array]],
+        samples: Sequence[Cells],
+        model: Model,
         names: Sequence[str],
         limits: Array,
-        n_constrained: int,
+        n_constrained: int = 0,
+        residuals: Model | None = None,
     ) -> None:
-        values, variances = cells.values.ravel(), cells.variances.ravel()
-        # A few jets say little about a cell's weights, so some typical jets are added to each.
-        typical = variances.sum() / values.sum()
-        self._scale = (values + _TYPICAL_JETS * typical) / (variances + _TYPICAL_JETS * typical**2)
-        self._counts, self._model = self._scale * values, model
+        self._scale = np.concatenate([_effective_scale(cells) for cells in samples])
+        self._counts = self._scale * np.concatenate([cells.values.ravel() for cells in samples])
+        self._model, self._residuals = model, residuals
         self.names, self.limits = list(names), limits
         self._prior = (np.arange(len(names)) >= len(names) - n_constrained).astype(float)
 
@@ -55,17 +70,33 @@ class Likelihood:
         terms = safe - counts + counts * np.log(np.where(counts > 0, counts, 1.0) / safe)
         cost = (2.0 * terms + below * (2.0 * slope + curvature * below)).sum()
         gradient = (slope + curvature * below) @ jacobian + self._prior * parameters
+        if self._residuals:
+            residuals, slopes = self._residuals(parameters)
+            cost, gradient = cost + residuals @ residuals, gradient + residuals @ slopes
         return float(cost + self._prior @ parameters**2), gradient, jacobian, safe
 
     def cost(self, parameters: Array) -> float:
-        """The deviance, plus the squares of the constrained parameters."""
+        """The deviance, plus the squares of the constraints."""
         return self._evaluate(np.asarray(parameters))[0]
 
     def gradient(self, parameters: Array) -> Array:
         return 2.0 * self._evaluate(np.asarray(parameters))[1]
 
-    def _information(self, jacobian: Array, weights: Array) -> Array:
-        return (jacobian.T * weights) @ jacobian + np.diag(self._prior)
+    def _information(self, parameters: Array, jacobian: Array, weights: Array) -> Array:
+        information = (jacobian.T * weights) @ jacobian + np.diag(self._prior)
+        if self._residuals:
+            slopes = self._residuals(parameters)[1]
+            information += slopes.T @ slopes
+        return information
+
+    def response(self, parameters: Array, covariance: Array) -> Array:
+        """How the minimum moves with the sum of weights in each cell."""
+        _, _, jacobian, predicted = self._evaluate(parameters)
+        return covariance @ (jacobian.T * (self._scale / predicted))
+
+    def from_constraints(self, covariance: Array) -> Array:
+        """The part of the covariance that the constrained parameters bring."""
+        return (covariance * self._prior) @ covariance
 
     def minimise(self, start: Array) -> Minimum:
         """Fisher scoring within the limits. Its errors hold where Minuit's Hessian is unsteady."""
@@ -75,7 +106,7 @@ class Likelihood:
         for _ in range(_MAX_STEPS):
             # A cell far above its prediction curves the cost more than is expected of it.
             information = self._information(
-                jacobian, np.maximum(self._counts / predicted, 1.0) / predicted
+                parameters, jacobian, np.maximum(self._counts / predicted, 1.0) / predicted
             )
             free = ~(
                 ((parameters <= low) & (gradient > 0)) | ((parameters >= high) & (gradient < 0))
@@ -91,7 +122,7 @@ class Likelihood:
             else:
                 break
             parameters, (cost, gradient, jacobian, predicted) = trial, result
-        covariance = _inverse(self._information(jacobian, 1.0 / predicted))
+        covariance = _inverse(self._information(parameters, jacobian, 1.0 / predicted))
         return Minimum(parameters, cost, covariance, converged)
 
     def minuit(self, minimum: Minimum) -> Any:
@@ -103,6 +134,42 @@ class Likelihood:
         if minimum.covariance is not None:
             minuit.errors = np.sqrt(np.diag(minimum.covariance))
         return minuit.migrad()
+
+
+@dataclasses.dataclass(frozen=True, repr=False, kw_only=True)
+class FitResult(Shown):
+    """`problems` says in words why a result is not `valid`; what could not be computed is NaN."""
+
+    deviance: float = np.nan
+    ndf: int = 0
+    problems: tuple[str, ...] = ()
+    _fit: tuple[Likelihood, Minimum] | None = None
+
+    @property
+    def valid(self) -> bool:
+        return not self.problems
+
+    @cached_property
+    def minuit(self) -> Any:
+        """The same likelihood in iminuit, at its minimum: for profiles, contours and MINOS."""
+        if self._fit is None:
+            raise FlavtagError(f"no fit was made: {self.problems[0]}")
+        return self._fit[0].minuit(self._fit[1])
+
+    def _quality(self) -> str:
+        return f"deviance {self.deviance:.1f} for {self.ndf} dof"
+
+
+def _effective_scale(cells: Cells) -> Array:
+    values, variances = cells.values.ravel(), cells.variances.ravel()
+    # A few jets say little about a cell's weights, so some typical jets are added to each.
+    typical = variances.sum() / values.sum()
+    values, variances = values + _TYPICAL_JETS * typical, variances + _TYPICAL_JETS * typical**2
+    # A cell that happens to hold a heavy jet would count for less, and so bias the fit. Hence a
+    # difference from the typical weight is believed only as far as it stands out from chance.
+    difference = np.log(variances / values / typical)
+    evidence = difference**2 * values**2 / variances
+    return np.exp(-difference * evidence / (evidence + _CHANCE)) / typical
 
 
 def _step(information: Array, gradient: Array, free: Array, at_low: Array, at_high: Array) -> Array:

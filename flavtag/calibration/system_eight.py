@@ -1,86 +1,75 @@
 """System8 (D0 paper, section VIII.1), as a likelihood over disjoint cells."""
 
 import dataclasses
-from functools import cached_property, partial
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from flavtag._jit import Array
-from flavtag.calibration.cells import as_cells, disjoint, overlapping
+from flavtag.calibration.cells import as_system8_cells, disjoint, nested_tags, overlapping
+from flavtag.calibration.display import Report, rounded
 from flavtag.calibration.factors import CorrelationFactors
-from flavtag.calibration.likelihood import Likelihood, Minimum
+from flavtag.calibration.likelihood import FitResult, Likelihood, Minimum
 from flavtag.errors import FlavtagError
 
 _FLAVORS = ("b", "cl")
 _NO_SOLUTION = "the tags are not all positively correlated, so b jets cannot lead in all three"
 
 
-@dataclasses.dataclass(frozen=True, repr=False)
-class System8Result:
-    """Efficiencies are numbers for one operating point, and arrays for several.
-
-    `problems` says in words why a result is not `valid`; what could not be computed is NaN.
-    """
+@dataclasses.dataclass(frozen=True, repr=False, kw_only=True)
+class System8Result(FitResult):
+    """Efficiencies are numbers for one operating point, and arrays for several."""
 
     eff_b: Any
     eff_b_error: Any
     eff_cl: Any  # of c and light jets together
     eff_cl_error: Any
     covariance: Array  # of every eff_b, and then every eff_cl
-    fraction_b: float
-    eff_ptrel: tuple[float, float]  # b, cl
-    eff_away: tuple[float, float]
-    deviance: float
-    ndf: int
-    problems: tuple[str, ...]
-    _fit: tuple[Likelihood, Minimum] | None = None
+    factor_covariance: Array  # the part of that from the errors of the correlation factors
+    fraction_b: float = np.nan
+    eff_ptrel: tuple[float, float] = (np.nan, np.nan)  # b, cl
+    eff_away: tuple[float, float] = (np.nan, np.nan)
 
-    @property
-    def valid(self) -> bool:
-        return not self.problems
-
-    @cached_property
-    def minuit(self) -> Any:
-        """The same likelihood in iminuit, at its minimum: for profiles, contours and MINOS."""
-        if self._fit is None:
-            raise FlavtagError(f"no fit was made: {self.problems[0]}")
-        return self._fit[0].minuit(self._fit[1])
-
-    def __repr__(self) -> str:
+    def report(self) -> Report:
         columns = map(np.atleast_1d, (self.eff_b, self.eff_b_error, self.eff_cl, self.eff_cl_error))
         rows = [
-            f"  point {k}: b {b:.4f} +- {db:.4f}, cl {cl:.4f} +- {dcl:.4f}"
-            for k, (b, db, cl, dcl) in enumerate(zip(*columns, strict=True), 1)
+            (str(k), rounded(b, b_error), rounded(cl, cl_error))
+            for k, (b, b_error, cl, cl_error) in enumerate(zip(*columns, strict=True), 1)
         ]
-        verdict = "valid" if self.valid else "NOT valid: " + "; ".join(self.problems)
-        fit = f"  b fraction {self.fraction_b:.4f}, deviance {self.deviance:.1f} for {self.ndf} dof"
-        return "\n".join([f"System8, {verdict}", *rows, fit])
+        notes = [f"b fraction {self.fraction_b:.4f}, {self._quality()}"] if self._fit else []
+        return Report("System8", ("point", "b", "c and light"), rows, self.problems, notes)
 
 
-def system8(cells: Any, factors: CorrelationFactors | None = None) -> System8Result:
+def system8(
+    cells: Any, factors: CorrelationFactors | None = None, *, tags: Array | None = None
+) -> System8Result:
     """Measure a tagger's b efficiency from counts of muonic jets, with no truth.
 
     `cells` is an array or a `Hist` with the axes tagger, pTrel and away tag, on which index 1
     passes. With more than two bins along the tagger, its operating points are fitted together.
-    The correlation `factors` are 1 unless given.
+    The correlation `factors` are 1 unless given. For tags that are not nested cuts, each row of
+    `tags` has a 1 for the tagger's bins that one efficiency includes.
 
     >>> result = system8([[[17094, 1446], [15735, 2324]], [[3718, 705], [6804, 1880]]])
     >>> round(result.eff_b, 2), result.valid
     (0.51, True)
     """
-    counts = as_cells(cells)
+    counts = as_system8_cells(cells)
     n_points = len(counts.values) - 1
+    tags = nested_tags(n_points) if tags is None else np.array(tags, float, ndmin=2)
+    if tags.shape[1:] != (n_points + 1,):
+        raise FlavtagError(f"each row of tags needs {n_points + 1} entries, one for each bin")
     factors = factors or CorrelationFactors.eq10(np.ones(n_points))
     if factors.values.shape[1:] != counts.values.shape:
         raise FlavtagError(f"the factors are not for {n_points} operating points, as the cells are")
     if (counts.values < 0).any():
-        return _failure(n_points, "a cell is negative: add jets, or check that they are disjoint")
+        return failure(len(tags), "a cell is negative: add jets, or check that they are disjoint")
     if not counts.values.any():
-        return _failure(n_points, "there are no jets")
+        return failure(len(tags), "there are no jets")
     start = _starting_values(counts.values)
     if start is None:
-        return _failure(n_points, _NO_SOLUTION)
+        return failure(len(tags), _NO_SOLUTION)
 
     n_shifts = factors.shifts.shape[-1]
     own = (*(f"jets_{{}}_{k}" for k in range(n_points + 1)), "ptrel_{}", "away_{}")
@@ -88,9 +77,9 @@ def system8(cells: Any, factors: CorrelationFactors | None = None) -> System8Res
     names += [f"factors_{k}" for k in range(n_shifts)]
     limits = 2 * ([(0.0, np.inf)] * (n_points + 1) + [(0.0, 1.0)] * 2)
     limits += [(-np.inf, np.inf)] * n_shifts
-    likelihood = Likelihood(counts, partial(_predict, factors), names, np.array(limits), n_shifts)
+    likelihood = Likelihood([counts], partial(_predict, factors), names, np.array(limits), n_shifts)
     minimum = likelihood.minimise(np.append(start, np.zeros(n_shifts)))
-    return _result(likelihood, minimum, n_points)
+    return _result(likelihood, minimum, tags)
 
 
 def _predict(factors: CorrelationFactors, parameters: Array) -> tuple[Array, Array]:
@@ -143,33 +132,38 @@ def _starting_values(cells: Array) -> Array | None:
     return np.hstack([np.maximum(jets, 1e-3 * cells.sum(axis=(1, 2))), tags]).ravel()
 
 
-def _result(likelihood: Likelihood, minimum: Minimum, n_points: int) -> System8Result:
-    fitted = minimum.parameters[: 2 * (n_points + 3)].reshape(2, -1)
-    jets, tags, totals = fitted[:, :-2], fitted[:, -2:], fitted[:, :-2].sum(axis=1)
+def _result(likelihood: Likelihood, minimum: Minimum, tags: Array) -> System8Result:
+    n_tags, n_bins = tags.shape
+    fitted = minimum.parameters[: 2 * (n_bins + 2)].reshape(2, -1)
+    jets, others, totals = fitted[:, :-2], fitted[:, -2:], fitted[:, :-2].sum(axis=1)
     if not totals.all():
-        return _failure(n_points, "the cells are those of one flavour alone")
-    is_above = np.triu(np.ones((n_points + 1, n_points + 1)))[1:]
-    efficiencies = jets @ is_above.T / totals[:, np.newaxis]
-    jacobian: Array = np.zeros((2, n_points, len(minimum.parameters)))
-    for flavor, first in enumerate((0, n_points + 3)):
-        change = (is_above - efficiencies[flavor, :, np.newaxis]) / totals[flavor]
-        jacobian[flavor, :, first : first + n_points + 1] = change
-    jacobian = jacobian.reshape(2 * n_points, -1)
-    covariance, problems = np.full((2 * n_points, 2 * n_points), np.nan), []
-    if minimum.covariance is None:
-        problems.append("the system is degenerate: a tag does not tell the flavours apart")
-    else:
-        covariance = jacobian @ minimum.covariance @ jacobian.T
-    if not minimum.converged:
-        problems.append("the fit did not converge")
-    if (tags[0] <= tags[1]).any() or efficiencies[0].sum() <= efficiencies[1].sum():
+        return failure(n_tags, "the cells are those of one flavour alone")
+    efficiencies = jets @ tags.T / totals[:, np.newaxis]
+    jacobian: Array = np.zeros((2, n_tags, len(minimum.parameters)))
+    for flavor, first in enumerate((0, n_bins + 2)):
+        change = (tags - efficiencies[flavor, :, np.newaxis]) / totals[flavor]
+        jacobian[flavor, :, first : first + n_bins] = change
+    jacobian, of_fit = jacobian.reshape(2 * n_tags, -1), minimum.covariance_or_nan()
+    covariance = jacobian @ of_fit @ jacobian.T
+    problems = minimum.problems("a tag does not tell the flavours apart")
+    if (others[0] <= others[1]).any() or efficiencies[0].sum() <= efficiencies[1].sum():
         problems.append("b jets do not lead in all three tags, so the flavours may be swapped")
     errors = np.sqrt(np.diag(covariance)).reshape(2, -1)
-    b, cl, b_error, cl_error = map(_one_or_many, (*efficiencies, *errors))
-    ptrel, away = map(tuple, tags.T.tolist())
+    ptrel, away = map(tuple, others.T.tolist())
     return System8Result(
-        *(b, b_error, cl, cl_error, covariance, float(totals[0] / totals.sum()), ptrel, away),
-        *(max(minimum.cost, 0.0), 2 * (n_points - 1), tuple(problems), (likelihood, minimum)),
+        eff_b=_one_or_many(efficiencies[0]),
+        eff_b_error=_one_or_many(errors[0]),
+        eff_cl=_one_or_many(efficiencies[1]),
+        eff_cl_error=_one_or_many(errors[1]),
+        covariance=covariance,
+        factor_covariance=jacobian @ likelihood.from_constraints(of_fit) @ jacobian.T,
+        fraction_b=float(totals[0] / totals.sum()),
+        eff_ptrel=ptrel,
+        eff_away=away,
+        deviance=max(minimum.cost, 0.0),
+        ndf=2 * (n_bins - 2),
+        problems=tuple(problems),
+        _fit=(likelihood, minimum),
     )
 
 
@@ -177,9 +171,11 @@ def _one_or_many(values: Array) -> Any:
     return float(values[0]) if len(values) == 1 else values
 
 
-def _failure(n_points: int, problem: str) -> System8Result:
-    each, pair = _one_or_many(np.full(n_points, np.nan)), (np.nan, np.nan)
-    covariance = np.full((2 * n_points, 2 * n_points), np.nan)
+def failure(n_tags: int, problem: str) -> System8Result:
+    each, covariance = _one_or_many(np.full(n_tags, np.nan)), np.full((2 * n_tags,) * 2, np.nan)
     return System8Result(
-        each, each, each, each, covariance, np.nan, pair, pair, np.nan, 0, (problem,)
+        **dict.fromkeys(("eff_b", "eff_b_error", "eff_cl", "eff_cl_error"), each),
+        covariance=covariance,
+        factor_covariance=covariance,
+        problems=(problem,),
     )

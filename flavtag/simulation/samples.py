@@ -38,13 +38,15 @@ def simulate_chunks(
     settings: Sequence[str] = (),
     pileup: float | None = None,
     data: bool = False,
+    muon_boost: float | None = None,
 ) -> Iterator[ak.Array]:
     """Simulate events, a chunk at a time. The same arguments give the same events.
 
     `process` names one of `PROCESSES`, which has a usual `detector` and `energy` in GeV. `settings`
     are further lines for Pythia, and define the process if it is "custom". `pileup` changes the
-    mean number of other collisions. `data` gives a stand-in for collision data,
-    with a worse detector and more heavy flavour.
+    mean number of other collisions. `data` gives a stand-in for collision data, with a worse
+    detector and more heavy flavour. `muon_boost` makes decays to muons that much more frequent,
+    which the events' weights undo.
     """
     if process not in PROCESSES:
         raise FlavtagError(f"unknown process {process!r}: use {', '.join(PROCESSES)}")
@@ -58,6 +60,10 @@ def simulate_chunks(
         detector = dataclasses.replace(detector, pileup=pileup)
     if n_events < 1 or seed < 0:
         raise FlavtagError("simulate needs at least 1 event, and a seed of 0 or more")
+    if muon_boost is not None:
+        if not muon_boost >= 1:
+            raise FlavtagError(f"muon_boost must be at least 1, not {muon_boost}")
+        chosen = chosen._replace(muon_boost=muon_boost)
     lines = settings.splitlines() if isinstance(settings, str) else list(settings)
     chosen = chosen._replace(
         settings=(*chosen.settings, *lines), energy=chosen.energy if energy is None else energy

@@ -1,16 +1,23 @@
 import hist
 import numpy as np
 import pytest
-from system8_toys import TIGHT, study, true_cells
+from calibration_toys import ALL_POINTS, TIGHT, efficiencies
 
 import flavtag
 from flavtag.calibration import CorrelationFactors, system8
 from flavtag.calibration.cells import disjoint
+from flavtag.calibration.toys import System8Toy
 from flavtag.tagging.operating_points import D0_TABLE_2
 
-ALL_POINTS = list(range(12))
 # Overlapping counts, by tagger, pTrel and away tag, that CMS's solver was run on.
 CMS = disjoint(np.array([[[49706, 6355], [26743, 4204]], [[13107, 2585], [8684, 1880]]]))
+
+
+def true_cells(points):
+    """Tags are independent within b, c and light jets, but not within a mix of the last two."""
+    independent = dict.fromkeys(("kappa_b", "beta", "kappa_cl", "alpha"), 1.0)
+    others = {"eff_ptrel": (0.75, 0.47, 0.33), "eff_away": (0.25, 0.08, 0.02)}
+    return System8Toy(jets=1, **efficiencies(points), **independent, **others).expected()
 
 
 def test_the_numbers_of_cms_solver():
@@ -69,15 +76,6 @@ def test_minuit_finds_the_same_minimum_with_a_true_gradient(points):
     assert minuit.grad(at) == pytest.approx(numerical, rel=1e-3, abs=1e-5)
     minuit.values = at
     assert minuit.migrad().fval == pytest.approx(result.deviance, abs=1e-3)
-
-
-@pytest.mark.parametrize("points", [[TIGHT], ALL_POINTS])
-@pytest.mark.parametrize("weighted", [False, True])
-def test_pulls_in_toys(points, weighted):
-    pulls, failed, _ = study(3e4, points, weighted, 400)
-    assert failed <= 0.005
-    assert abs(pulls.mean()) < 0.2
-    assert pulls.std() == pytest.approx(1, abs=0.12)
 
 
 def test_a_joint_fit_is_monotonic_even_with_few_jets():
