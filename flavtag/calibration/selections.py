@@ -150,7 +150,8 @@ class _Jets:
         self.present = set(columns_to_read(settings, _names_of(table)))
         self.column = cache(self._read)
         self._dropped: list[str] = []
-        self._pt, self._eta = self._read(names.pt), abs(self._read(names.eta))
+        self._pt = self._read(names.pt)
+        self._eta = abs(self._read(names.eta))
         self._weight = self._optional(names.weight, 1.0)
         if not np.isfinite(self._weight).all():
             raise FlavtagError(f"the column {names.weight!r} holds weights that are not finite")
