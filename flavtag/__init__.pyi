@@ -7,6 +7,7 @@ from . import simulation as simulation
 from . import tagging as tagging
 from . import truth as truth
 from . import vertexing as vertexing
+from . import widgets as widgets
 from .chains import D0 as D0
 from .chains import LCFIPlus as LCFIPlus
 from .chains import reconstruct as reconstruct

@@ -36,6 +36,7 @@ def test_public_names():
             "tagging",
             "truth",
             "vertexing",
+            "widgets",
         ),
     }
     assert all(getattr(flavtag, name) is not None for name in flavtag.__all__)

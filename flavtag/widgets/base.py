@@ -2,9 +2,10 @@
 
 import base64
 import html
+import math
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -90,9 +91,7 @@ class Explorer(VBox):  # type: ignore[misc]
         return ""
 
     def _values(self) -> dict[str, Any]:
-        # A slider's steps add up to such numbers as 0.30000000000000004.
-        values = {name: control.value for name, control in self.controls.items()}
-        return {k: float(f"{v:.12g}") if isinstance(v, float) else v for k, v in values.items()}
+        return {name: _tidy(control.value) for name, control in self.controls.items()}
 
     @contextmanager
     def _holding(self) -> Iterator[None]:
@@ -106,22 +105,28 @@ class Explorer(VBox):  # type: ignore[misc]
     def _moved(self, name: str) -> None:
         if self._held:
             return
-        try:
-            self._last_moved = name
+        self._last_moved = name
+        with suppress(FlavtagError), self._showing_errors():
             with self._holding():
                 self._follow(name)
             self._redraw()
-        except Exception as error:
-            # Jupyter only logs a callback's error, and the old picture would pass for the new.
-            self._view.value = f"{_STYLE}<p>{html.escape(str(error))}</p>"
-            if not isinstance(error, FlavtagError):
-                raise
 
     def _redraw(self) -> None:
-        with self._holding():
-            self.svg = self._draw().svg()
-        code = self._code()
+        with self._showing_errors(), self._holding():
+            self.svg, code = self._draw().svg(), self._code()
         self._view.value = _STYLE + self.svg + (code and f"<pre>{html.escape(code)}</pre>")
+
+    @contextmanager
+    def _showing_errors(self) -> Iterator[None]:
+        """Jupyter only logs a callback's error, and the old picture would pass for the new."""
+        try:
+            yield
+        except Exception as error:
+            self._view.value = f"{_STYLE}<p>{html.escape(str(error))}</p>"
+            notice = Picture(40)
+            notice.text(12, 24, str(error))
+            self.svg = notice.svg()
+            raise
 
     def _repr_mimebundle_(self, **options: Any) -> dict[str, Any]:
         """Adds a still picture, for wherever no kernel runs."""
@@ -133,3 +138,10 @@ class Explorer(VBox):  # type: ignore[misc]
 
     def __repr__(self) -> str:
         return f"<flavtag's {type(self).__name__}: run this cell in JupyterLab to move it>"
+
+
+def _tidy(value: Any) -> Any:
+    """A slider's steps add up to such numbers as 0.30000000000000004."""
+    if isinstance(value, float) and math.isclose(round(value, 6), value, rel_tol=1e-13):
+        return round(value, 6)
+    return value

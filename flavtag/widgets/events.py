@@ -1,6 +1,7 @@
 """The event display."""
 
 from collections.abc import Mapping
+from functools import lru_cache
 from typing import Any
 
 import awkward as ak
@@ -43,6 +44,7 @@ class EventDisplay(Explorer):
         self._selections = selections_for(events, selections)
         if not len(events):
             raise FlavtagError("there are no events to show")
+        self._passing = lru_cache(1)(lambda name, cut: np.flatnonzero(self._selections[name](cut)))
         self._events, self._outline = events, outline_of(events)
         self._scene = Scene(events, 0)
         colors = ["vertex", "jet"] + ["truth"] * ("true_origin" in self._scene.columns)
@@ -80,7 +82,7 @@ class EventDisplay(Explorer):
     def selected(self) -> Any:
         """The indices of the events that pass the selection."""
         values = self._values()
-        return np.flatnonzero(self._selections[values["selection"]](values["cut"]))
+        return self._passing(values["selection"], values["cut"])
 
     def next(self) -> None:
         """Go to the next event that passes the selection, and from the last to the first."""

@@ -22,11 +22,16 @@ _FEWEST_WEIGHTED = 30  # as an effective number
 
 def detector_of(events: ak.Array) -> Detector | None:
     """Only events from flavtag's simulation name their detector."""
-    return DETECTORS.get(flat.notes_of(events).get("source", {}).get("detector"))
+    name = str(flat.notes_of(events).get("source", {}).get("detector"))
+    return DETECTORS.get(name.removesuffix(", data"))
 
 
-def complete(events: ak.Array) -> ak.Array:
-    events = as_events(events)
+def complete(events: ak.Array, most: int | None = None) -> ak.Array:
+    if not isinstance(events, ak.Array):
+        raise FlavtagError(
+            f"events must be an array, as from flavtag.read, not a {type(events).__name__}"
+        )
+    events = as_events(events[:most])
     if not len(events):
         raise FlavtagError("there are no events to explore")
     return events

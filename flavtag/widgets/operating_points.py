@@ -1,6 +1,7 @@
 """The operating-point explorer: one cut on a tagger's score, and what it costs."""
 
 import dataclasses
+import math
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
@@ -21,7 +22,7 @@ from flavtag.widgets.scene import PALETTE
 from flavtag.widgets.svg import GREY, INK, Axes, Key, Picture, Scale, Values, sub
 from flavtag.widgets.tables import Tile, draw_tiles, percent
 
-_EDGES = np.linspace(0.0, 1.0, 26)
+_N_BINS = 25
 _FRAMES = (64, 122, 372, 290), (514, 122, 372, 290)
 _UNKNOWN = -1
 _OWN_CUT, _OWN_MIX = "none", "this sample"
@@ -81,7 +82,13 @@ class OperatingPointExplorer(Explorer):
         if len({"cut", "efficiency", "point"} & set(start)) > 1:
             raise FlavtagError("give only one of cut, efficiency and point")
         self._jets, self._negative = jets, negative
-        self._has_truth = bool((jets.flavors != _UNKNOWN).any())
+        self._has_truth = bool(np.isin(jets.flavors, list(FLAVORS.values())).any())
+        low, high, step = _score_range(jets)
+        self._edges, self._is_probability = (
+            np.linspace(low, high, _N_BINS + 1),
+            (low, high) == (0, 1),
+        )
+        most_pt = float(np.ceil(jets.pt[np.isfinite(jets.pt)].max(initial=1.0)))
         self.rates: dict[str, Rate] = {}
         self._weighting = Weighting(
             *(jets.weights[jets.flavors == f] for f in np.unique(jets.flavors))
@@ -89,10 +96,10 @@ class OperatingPointExplorer(Explorer):
         controls = {
             "weighted": self._weighting.control,
             "tag": choice("Tag", [(f"{flavor} jets", flavor) for flavor in jets.scores]),
-            "min_pt": slider("Jet pT [GeV]", 0.0, 0.0, float(np.ceil(np.nanmax(jets.pt))), 1.0),
+            "min_pt": slider("Jet pT [GeV]", 0.0, 0.0, most_pt, 1.0),
             "max_abs_eta": slider("Jet |η|", _ANY_ETA, 0.1, _ANY_ETA, 0.1, "At 5, all jets count"),
             "mix": choice("Purity in", [_OWN_MIX, *_MIXES]),
-            "cut": slider("Cut", 0.5, 0.0, 1.0, 0.001, "Jets at or above it pass"),
+            "cut": slider("Cut", (low + high) / 2, low, high, step, "Jets at or above it pass"),
             "efficiency": slider("Efficiency", 0.5, 0.0, 1.0, 0.01, "Sets the cut that reaches it"),
             "point": choice("Named point", [_OWN_CUT, *jets.operating_points]),
         }
@@ -104,6 +111,8 @@ class OperatingPointExplorer(Explorer):
         unused = {"point"} if not jets.operating_points else set()
         unused |= {"tag"} if len(jets.scores) == 1 else set()
         unused |= set() if self._has_truth else {"efficiency", "mix"}
+        unused |= {"min_pt"} if np.isnan(jets.pt).all() else set()
+        unused |= {"max_abs_eta"} if np.isnan(jets.abs_eta).all() else set()
         super().__init__(controls, [cell for cell in cells if cell not in unused], start)
 
     @property
@@ -131,7 +140,7 @@ class OperatingPointExplorer(Explorer):
     def _select(self) -> None:
         """Sort out the jets in range. This is the slow part, and a move of the cut skips it."""
         point, tag = self.settings, self.controls["tag"].value
-        in_range = (self._jets.pt >= point.min_pt) & (self._jets.abs_eta <= point.max_abs_eta)
+        in_range = ~((self._jets.pt < point.min_pt) | (self._jets.abs_eta > point.max_abs_eta))
         jets = self._jets.select(in_range)
         if not self._weighting.control.value:
             jets = dataclasses.replace(jets, weights=np.ones(len(jets.weights)))
@@ -148,7 +157,8 @@ class OperatingPointExplorer(Explorer):
             }
         self._groups = {name: group for name, group in groups.items() if group.weights.sum() > 0}
         self._counts = {
-            name: np.histogram(group.scores, _EDGES, weights=group.weights)[0] / group.weights.sum()
+            name: np.histogram(group.scores, self._edges, weights=group.weights)[0]
+            / group.weights.sum()
             for name, group in self._groups.items()
         }
         signal = self._groups.get(tag)
@@ -168,15 +178,25 @@ class OperatingPointExplorer(Explorer):
                 raise FlavtagError(f"an efficiency needs true {values['tag']} jets")
             curve = self._curves[values["tag"]]
             wanted = np.clip(values["efficiency"], 1e-12, curve.efficiency.max())
-            controls["cut"].value = _shortest(curve.cut_for(efficiency=wanted))
+            controls["cut"].value = self._shortest(curve.cut_for(efficiency=wanted))
         if name == "point" and values["point"] != _OWN_CUT:
-            controls["cut"].value = _shortest(self._jets.operating_points[values["point"]])
+            controls["cut"].value = self._shortest(self._jets.operating_points[values["point"]])
         elif name in ("cut", "efficiency", "tag"):
             controls["point"].value = _OWN_CUT
 
+    def _shortest(self, cut: float) -> float:
+        """The fewest digits that give the same cut at the scores' precision."""
+        scores = self._jets.scores[self.controls["tag"].value]
+        return float(str(np.float32(cut))) if scores.dtype == np.float32 else cut
+
+    def _score_name(self, tag: str) -> str:
+        return f"P{sub(tag)}" if self._is_probability else "score"
+
     def _code(self) -> str:
         point = self.settings
-        terms = [f"jets.{point.score} >= {point.cut:.9g}"]
+        if not self._jets.chain:
+            return f"score >= {point.cut!r}"
+        terms = [f"jets.{point.score} >= {point.cut!r}"]
         terms += [f"jets.pt >= {point.min_pt:g}"] * (point.min_pt > 0)
         terms += [f"abs(jets.eta) <= {point.max_abs_eta:g}"] * (point.max_abs_eta < np.inf)
         return f"jets[{terms[0]}]" if len(terms) == 1 else f"jets[({') & ('.join(terms)})]"
@@ -193,7 +213,7 @@ class OperatingPointExplorer(Explorer):
             self.controls["efficiency"].value = round(self.rates[tag].rate, 2)
         named = "" if values["point"] == _OWN_CUT else f" ({values['point']})"
         kind = "taggable jets" if self._jets.chain == "d0" else "jets"
-        title = f"{tag} tag at P{sub(tag)} ≥ {cut:.3f}{named}"
+        title = f"{tag} tag at {self._score_name(tag)} ≥ {cut:.3f}{named}"
         note = f"{self._n_jets:,} {kind}{_range(self.settings)}{self._weighting.note()}"
         picture.heading(title, note)
         draw_tiles(picture, 38, self._tiles(tag))
@@ -222,12 +242,12 @@ class OperatingPointExplorer(Explorer):
         return tiles or [Tile("Jets in range", "0")]
 
     def _draw_scores(self, picture: Picture, tag: str, cut: float, floor: float) -> None:
-        y = Scale(f"Share of jets / {_EDGES[1]:g}", floor, 4.0, log=True)
-        axes = picture.axes(_FRAMES[0], Scale(f"P{sub(tag)}", 0, 1), y)
-        axes.band([cut, 1], y.low, y.high, GREY, 0.15)
+        y = Scale(f"Share of jets / {self._edges[1] - self._edges[0]:.3g}", floor, 4.0, log=True)
+        axes = picture.axes(_FRAMES[0], Scale(self._score_name(tag), *self._edges[[0, -1]]), y)
+        axes.band([cut, self._edges[-1]], y.low, y.high, GREY, 0.15)
         for name, group in self._groups.items():
             style = {"fill": group.key.color, "fill_opacity": 0.1}
-            axes.histogram(_EDGES, self._counts[name], group.key.color, **style)
+            axes.histogram(self._edges, self._counts[name], group.key.color, **style)
         axes.vertical(cut)
         self._legend(axes, list(self._groups))
 
@@ -248,10 +268,12 @@ class OperatingPointExplorer(Explorer):
 
     def _draw_pass_rates(self, picture: Picture, tag: str, cut: float, floor: float) -> None:
         y = Scale("Share that passes", floor, 4.0, log=True)
-        axes = picture.axes(_FRAMES[1], Scale(f"Cut on P{sub(tag)}", 0, 1), y)
+        axes = picture.axes(
+            _FRAMES[1], Scale(f"Cut on {self._score_name(tag)}", *self._edges[[0, -1]]), y
+        )
         axes.vertical(cut, opacity=0.6)
         for name, group in self._groups.items():
-            axes.line(_EDGES[:-1], np.cumsum(self._counts[name][::-1])[::-1], group.key.color)
+            axes.line(self._edges[:-1], np.cumsum(self._counts[name][::-1])[::-1], group.key.color)
             point = cut, max(self.rates[name].rate, floor)
             axes.point(*point, group.key.color, "circle", 5.5, stroke=INK)
         self._legend(axes, list(self._groups))
@@ -260,9 +282,13 @@ class OperatingPointExplorer(Explorer):
         axes.legend(16, 24, [self._groups[name].key for name in names], axes.width)
 
 
-def _shortest(cut: float) -> float:
-    """The fewest digits that give the same cut on single-precision scores."""
-    return float(str(np.float32(cut)))
+def _score_range(jets: Evaluation) -> tuple[float, float, float]:
+    """Round ends that take in all scores, and a slider's step."""
+    finite = [scores[np.isfinite(scores)] for scores in jets.scores.values()]
+    low = min(float(scores.min(initial=0.0)) for scores in finite)
+    high = max(float(scores.max(initial=1.0)) for scores in finite)
+    unit = 10.0 ** math.floor(math.log10(high - low))
+    return unit * math.floor(low / unit), unit * math.ceil(high / unit), unit / 1000
 
 
 def _thinned(curve: Roc, n_points: int = 250) -> Roc:

@@ -94,8 +94,8 @@ def vertexing_explorer(
     """
     if not (isinstance(max_events, int | np.integer) and max_events > 0):
         raise FlavtagError(f"max_events must be a whole number from 1 up, not {max_events!r}")
-    events = complete(events)
-    return VertexingExplorer(events[:max_events], starting_chain(events, chain), start)
+    events = complete(events, max_events)
+    return VertexingExplorer(events, starting_chain(events, chain), start)
 
 
 class VertexingExplorer(Explorer):

@@ -19,6 +19,8 @@ CELLS = {
     "clustering": ("widgets.clustering_explorer(tagged[:50])", "Jets"),
     "cones": ("widgets.clustering_explorer(dijets)", "Radius"),
     "operating point": ("widgets.operating_point_explorer(dijets, point='Tight')", "Cut"),
+    "System8": ("widgets.system8_explorer()", "Jets in data"),
+    "SystemN": ("widgets.systemn_explorer()", "Template shift"),
 }
 
 

@@ -4,6 +4,7 @@ import pytest
 
 import flavtag
 from flavtag import FlavtagError
+from flavtag.tagging.evaluation import evaluate_scores
 from flavtag.widgets import operating_point_explorer
 from flavtag.widgets.tables import percent
 
@@ -79,6 +80,14 @@ def test_it_draws_with_nothing_passing_one_flavour_or_no_jet_in_range(tagged, te
     assert "Jets in range" in texts(explorer)
     only_b = tagged[ak.all(tagged.jets.true_flavor == 5, axis=1)]
     assert "Share that passes" in texts(operating_point_explorer(only_b))
+
+
+def test_it_takes_any_taggers_scores_on_any_scale(texts):
+    scores, flavors = [7.3, 2 / 3, 2 / 3, -4.0, np.nan, 1.0, -2.0, 9.0], [5] * 5 + [0, 0, 15]
+    explorer = operating_point_explorer(evaluate_scores({"b": scores}, flavors), efficiency=0.6)
+    assert explorer.settings.cut == 2 / 3
+    assert [rate.rate for rate in explorer.rates.values()] == [0.6, 0.5]
+    assert "b tag at score ≥ 0.667" in texts(explorer)
 
 
 def test_bad_input_is_refused(reco, tagged):
