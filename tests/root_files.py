@@ -2,10 +2,25 @@
 
 import awkward as ak
 import numpy as np
+import pytest
 import uproot
-from helpers import full_matrix
+from helpers import PARAMETERS, flat, full_matrix
 
 GENERATIONS = ("Spring2021", "Winter2023", "0.99", "RNTuple")
+
+
+def assert_same_particles(read, events):
+    for name in (*PARAMETERS, "cov", "pt", "mass", "charge", "is_muon", "is_electron"):
+        assert np.allclose(
+            flat(read.tracks[name]),
+            flat(events.tracks[name]),
+            rtol=1e-5,
+            atol=1e-6 * (name == "z0"),
+        ), name
+    for name in ("px", "energy", "is_photon"):
+        sums = [flat(ak.sum(e.neutrals[name], axis=1)) for e in (read, events)]
+        assert sums[0] == pytest.approx(sums[1], abs=1e-4), name
+    assert set(flat(read.b_field)) == {3.5}
 
 
 def like(lists, value):
@@ -140,3 +155,51 @@ def write_flat(path, name, branches, rntuple=False):
     with uproot.recreate(path) as file:
         file[name] = ak.Array({k: ak.without_parameters(v) for k, v in branches.items()})
     return path
+
+
+def physlite_branches(events, covariance="correlations", lose_links=False):
+    """ATLAS's perigees about a beam line through the origin, and one jet with every track."""
+    tracks, n_tracks = events.tracks, ak.num(events.tracks)
+    dip, omega = flat(tracks.tan_lambda).astype(float), flat(tracks.omega).astype(float)
+    per_omega = 1 / (0.299792458 * events.b_field[0] * np.hypot(1, dip))
+    jacobian = np.zeros((len(dip), 5, 5))
+    jacobian[:, 0, 0] = jacobian[:, 1, 3] = jacobian[:, 2, 1] = 1
+    jacobian[:, 3, 4], jacobian[:, 4, 2] = -1 / (1 + dip**2), per_omega
+    jacobian[:, 4, 4] = -omega * per_omega * dip / (1 + dip**2)
+    cov = jacobian @ full_matrix(ak.to_numpy(ak.flatten(tracks.cov))) @ jacobian.transpose(0, 2, 1)
+    variances = np.einsum("nii->ni", cov)
+    correlations = cov / np.sqrt(variances[:, np.newaxis] * variances[:, :, np.newaxis])
+    matrices = {
+        "whole": {"": cov[:, *np.tril_indices(5)]},
+        "correlations": {"Diag": variances, "OffDiag": correlations[:, *np.tril_indices(5, -1)]},
+        "six": {
+            "Diag": variances,
+            "OffDiag": correlations[:, [0, 1, 0, 1, 2, 3], [2, 3, 4, 4, 4, 4]],
+        },
+    }[covariance]
+    members = {"theta": np.arctan2(1, dip), "qOverP": omega * per_omega}
+    members |= {f"definingParametersCovMatrix{k}": ak.from_regular(v) for k, v in matrices.items()}
+    members = {name: ak.unflatten(values, n_tracks) for name, values in members.items()}
+    members |= {"d0": tracks.d0, "z0": tracks.z0 + 2, "vz": 0 * tracks.d0 - 2, "phi": tracks.phi}
+
+    def links(index, kept):
+        return ak.zip({"m_persKey": kept * 490246363, "m_persIndex": index})
+
+    index, one = ak.local_index(tracks, axis=1), ak.Array([[1]] * len(events))
+    muons = tracks[tracks.is_muon]
+    collections = {
+        "InDetTrackParticles": members,
+        "AnalysisJets": {
+            **{"pt": 5e4 * one, "eta": 0.0 * one, "phi": 0.0 * one, "m": 5e3 * one},
+            "GhostTrack": links(index, index >= 0 if not lose_links else index == 0)[:, np.newaxis],
+            "HadronConeExclTruthLabelID": 15 * one,
+            "btaggingLink": links(one, one),
+        },
+        "BTagging_AntiKt4EMPFlow": {"GN2v01_pb": ak.Array([[0.25, 0.75]] * len(events))},
+        "AnalysisMuons": {
+            **{"pt": 1e3 * muons.pt, "eta": muons.eta, "phi": muons.phi},
+            "inDetTrackParticleLink": links(index[tracks.is_muon], muons.is_muon),
+        },
+        "EventInfo": {f"beamPos{axis}": ak.Array(np.zeros(len(events))) for axis in "XYZ"},
+    }
+    return {f"{c}AuxDyn:{m}": v for c, members in collections.items() for m, v in members.items()}

@@ -15,14 +15,15 @@ from flavtag.jets.matching import matched_fields
 from flavtag.jets.muons import muon_fields
 from flavtag.jets.particles import Particles, select_particles
 from flavtag.records import flat
-from flavtag.records.jets import pack_jets
+from flavtag.records.jets import Links, pack_jets
 from flavtag.records.particles import CARTESIAN, MOMENTUM, Momenta, momentum_fields, pack_momenta
 from flavtag.records.status import Status
-from flavtag.records.vertices import Vertices, tracks_in
+from flavtag.records.tracks import has_covariance
+from flavtag.records.vertices import OK, SINGULAR, VERTEX, Vertices, empty_vertices, tracks_in
 from flavtag.tagging.mva.names import SVT_SETS, CsipSettings
 from flavtag.truth import flavors_of
 from flavtag.vertexing import svt
-from flavtag.vertexing.pileup import PileupSettings, find_crossing
+from flavtag.vertexing.pileup import Crossing, PileupSettings, find_crossing
 from flavtag.vertexing.selection import TrackSettings, select_tracks
 from flavtag.vertexing.v0 import v0_lists
 from flavtag.vertexing.v0_finder import V0Settings, search_v0s
@@ -63,10 +64,16 @@ class D0(Settings):
         """The fields that the chain adds to complete events."""
         particles = select_particles(events["tracks"], events["neutrals"])
         tracks, columns = particles.tracks, flat.Collection(events["tracks"], "tracks")
-        crossing = find_crossing(tracks, events["beamspot"], self.primary)
-        v0s, too_large = search_v0s(tracks, crossing.primary, self.v0)
-        status: Array = flag_particles(particles) | crossing.status()
-        status[too_large] |= Status.TOO_LARGE
+        status: Array = flag_particles(particles)
+        if can_fit := has_covariance(events["tracks"]):
+            crossing = find_crossing(tracks, events["beamspot"], self.primary)
+            v0s, too_large = search_v0s(tracks, crossing.primary, self.v0)
+            status[too_large] |= Status.TOO_LARGE
+        else:
+            crossing, v0s = _stored_crossing(events), empty_vertices(len(events), 0, 0)
+        status |= crossing.status()
+        status[_has_lost_links(events)] |= Status.LOST_TRACKS
+        not_marked = ~columns.optional("is_pileup", bool, False)  # by the file
         if exclude is not None:
             particles = select_particles(tracks, particles.neutrals, exclude)
 
@@ -75,8 +82,9 @@ class D0(Settings):
         hold_muons = self.matching.own_jets_hold_muons
         if own_jets is None:
             hold_muons = "towers" not in events
+            unmarked = particles._replace(use_track=particles.use_track & not_marked)
             inputs = (
-                _particle_flow(particles, crossing.pileup)
+                _particle_flow(unmarked, crossing.pileup)
                 if hold_muons
                 else pack_momenta(events["towers"], "towers")
             )
@@ -89,7 +97,7 @@ class D0(Settings):
             select_tracks(tracks, tracker_hits, crossing.primary, self.tracks) & particles.use_track
         )
         if self.tracks.drop_pileup:
-            selected &= ~tracks_in(crossing.pileup, tracks)
+            selected &= not_marked & ~tracks_in(crossing.pileup, tracks)
         source, cone = flat.Collection(own_jets, "jets"), self.matching.cone
         for_tagging = particles._replace(use_track=selected & ~tracks_in(v0s, tracks))
         fields = without_results(matched_fields(source, for_tagging, cone=cone))
@@ -101,8 +109,10 @@ class D0(Settings):
         )
         fields |= muon_fields(axes, tracks, is_muon, cone, hold_muons)
         configurations = [getattr(self, name) for name in SVT_SETS]
+        no_tracks = Links(np.zeros_like(jets.tracks.offsets), jets.tracks.indices[:0])
+        to_fit = jets if can_fit else jets._replace(tracks=no_tracks)
         sets = svt.svt_vertices(
-            tracks, svt.fit_quality(columns), crossing.primary, jets, configurations
+            tracks, svt.fit_quality(columns), crossing.primary, to_fit, configurations
         )
         fields |= {
             name: found.lists(tracks, jets) for name, found in zip(SVT_SETS, sets, strict=True)
@@ -121,14 +131,46 @@ class D0(Settings):
         }
 
 
+def _stored(events: flat.Columns, name: str) -> Any:
+    return (
+        events["stored"][name] if "stored" in events and name in events["stored"].fields else None
+    )
+
+
+def _stored_crossing(events: flat.Columns) -> Crossing:
+    """The file's own primary vertex, taken as exact, for tracks that cannot be fitted."""
+    if (stored := _stored(events, "primary")) is None:
+        raise FlavtagError(
+            "these tracks have no covariance, so the primary vertex cannot be fitted: "
+            "give its x, y and z in stored.primary"
+        )
+    source, rows = flat.Columns(stored, "primary vertices"), np.zeros(len(events), VERTEX)
+    for axis in "xyz":
+        rows[axis] = source.floats(axis)
+    is_finite = np.isfinite(rows["x"] + rows["y"] + rows["z"])
+    rows["status"] = np.where(is_finite, source.optional("status", np.int64, OK), SINGULAR)
+    primary = Vertices(np.arange(len(events) + 1), rows, np.empty(0, np.int64))
+    return Crossing(primary, empty_vertices(len(events), 0, 0), np.ones(len(events)), np.empty(0))
+
+
+def _has_lost_links(events: flat.Columns) -> Array:
+    """The events whose stored jets have lost more of their tracks than they have kept."""
+    stored = _stored(events, "jets")
+    if stored is None or not {"tracks", "n_lost_tracks"} <= set(stored.fields):
+        return np.zeros(len(events), bool)
+    jets = flat.Collection(stored, "stored jets")
+    excess = jets.optional("n_lost_tracks", np.int64, 0) - np.diff(flat.unnest(jets["tracks"])[0])
+    return np.diff(flat.offsets_from(excess)[jets.offsets]) > 0
+
+
 def _stored_jets(events: flat.Columns, own_jets: ak.Array | None) -> Any:
     if own_jets is not None:
         raise FlavtagError("give either stored_jets or your own jets=, not both")
-    if "stored" not in events or "jets" not in events["stored"].fields:
+    if (jets := _stored(events, "jets")) is None:
         raise FlavtagError(
             "these events have no stored jets: leave out stored_jets or --stored-jets"
         )
-    return events["stored"]["jets"]
+    return jets
 
 
 def _particle_flow(particles: Particles, pileup: Vertices) -> Momenta:

@@ -39,9 +39,13 @@ def from_branches(
     span = layout.purelist_parameter("metadata") or {}
     start = span.get("entrystart", 0)
     first_entry = start if span.get("entrystop") == start + layout.length else 0
-    source = _source(layout, first_entry, collections or {})
-    with EventFile("the branches", lambda: source, b_field, beamspot) as file:
-        return next(file.chunks(max(len(file), 1)))
+    factory = getattr(arrays, "attrs", {}).get("@events_factory")
+    handle = getattr(factory, "file_handle", None)
+    source = _source(
+        layout, getattr(handle, "root_directory", None), first_entry, collections or {}
+    )
+    file = EventFile("the branches", lambda: source, b_field, beamspot)
+    return next(file.chunks(max(len(file), 1)))
 
 
 def _layout(arrays: Any) -> Content:
@@ -55,14 +59,14 @@ def _layout(arrays: Any) -> Content:
     return arrays.layout
 
 
-def _source(layout: Content, first_entry: int, overrides: Mapping[str, str]) -> Source:
+def _source(layout: Content, file: Any, first_entry: int, overrides: Mapping[str, str]) -> Source:
     if {"tracks", "stored"} & set(layout.fields):
         return _OwnLayout(layout, first_entry, overrides)
     branches = dict(_branches(layout, layout, "", ()))
     for kind in ROOT_FORMATS:
         signature = re.compile(kind.signature)
         if any(signature.search(kind.spelling(name)) for name in branches):
-            return kind(Tree(branches, layout.length, None, first_entry), overrides)
+            return kind(Tree(branches, layout.length, file, first_entry), overrides)
     raise FlavtagError(
         f"the fields {', '.join(layout.fields[:8]) or '(none)'} are of no format that flavtag "
         "knows: pass all the branches of an EDM4hep, Delphes, PHYSLITE or NanoAOD tree"

@@ -7,7 +7,7 @@ import numpy as np
 from flavtag._jit import Array
 from flavtag.errors import FlavtagError
 from flavtag.helix import CURVATURE_PER_TESLA
-from flavtag.io.particles import with_energy
+from flavtag.io.particles import Lookup, with_energy
 from flavtag.io.root import Entries, RootSource, Tree
 from flavtag.io.source import Chooser, first_of
 from flavtag.records import flat
@@ -77,11 +77,11 @@ class DelphesSource(RootSource):
             for role, flag in (("muons", "is_muon"), ("electrons", "is_electron")):
                 if role in self.collections:
                     leptons = _keys(entries, f"{self.collections[role]}.Particle")
-                    tracks[flag] = _find(keys, leptons) >= 0
+                    tracks[flag] = Lookup(leptons).find(keys) >= 0
             if "mc_particles" in self.collections:
                 name = self.collections["mc_particles"]
                 record = _generator_record(entries, name)
-                index = _find(keys, _keys(entries, f"{name}.fUniqueID"))
+                index = Lookup(_keys(entries, f"{name}.fUniqueID")).find(keys)
                 links = np.where(index < 0, -1, index - record.offsets[flat.parents(offsets)])
                 truth = Truth(record)
                 tracks |= truth.track_fields(offsets, links)
@@ -149,15 +149,6 @@ def _keys(entries: Entries, branch: str) -> Array:
     identifiers = entries.values(branch, np.int64) & (1 << _ID_BITS) - 1
     keys = flat.parents(entries.offsets(branch)) << _ID_BITS | identifiers
     return np.where(identifiers == 0, -1, keys)
-
-
-def _find(keys: Array, among: Array) -> Array:
-    """Where each key is, or -1."""
-    if not len(among):
-        return np.full(len(keys), -1)
-    order = np.argsort(among, kind="stable")
-    index = order[np.searchsorted(among[order], keys).clip(max=len(among) - 1)]
-    return np.where((among[index] == keys) & (keys >= 0), index, -1)
 
 
 def _generator_record(entries: Entries, name: str) -> GeneratorRecord:

@@ -8,13 +8,14 @@ import numpy as np
 
 from flavtag._jit import Array
 from flavtag.errors import FlavtagError
-from flavtag.io import podio
+from flavtag.io import flow, podio
+from flavtag.io.particles import Split, about_origin, fit_quality, with_energy
+from flavtag.io.podio_stored import StoredReader
 from flavtag.io.root import Entries, RootSource, Tree
 from flavtag.io.source import Chooser, first_of
 from flavtag.records import flat
 from flavtag.records.events import field_from_tracks
-from flavtag.records.reference import move_to_origin
-from flavtag.truth import GeneratorRecord, Truth
+from flavtag.truth import GeneratorRecord
 
 _ROLES = ("particles", "tracks", "muons", "electrons", "mc_particles", "truth_links")
 _HELIX = {"d0": "D0", "phi": "phi", "omega": "omega", "z0": "Z0", "tan_lambda": "tanLambda"}
@@ -26,13 +27,12 @@ _COVARIANCES = (
     "covMatrix",
 )
 _LINK_ENDS = (("_{}_from", "_{}_to"), ("_{}_rec", "_{}_sim"), ("{}#0", "{}#1"))
-_LEPTONS = (("muons", "Muon", "is_muon", 13), ("electrons", "Electron", "is_electron", 11))
+_LEPTONS = (("muons", "Muon", "is_muon"), ("electrons", "Electron", "is_electron"))
 _AT_IP = 1
-_PACKED_WEIGHT = 10_000  # the track's share per mille, plus this times the cluster's
 
 
 class Edm4hepSource(RootSource):
-    """Reconstructed particles: a charged one gives its first track, and the rest are neutrals."""
+    """Reconstructed particles with their tracks and truth, and the file's vertices and jets."""
 
     format = "EDM4hep"
     tree_names = ("events",)
@@ -40,13 +40,14 @@ class Edm4hepSource(RootSource):
 
     def __init__(self, tree: Tree, overrides: Mapping[str, str]) -> None:
         super().__init__(tree, overrides)
-        self._ids = podio.collection_ids(tree.file) if tree.file else {}
-        chooser = Chooser(overrides, _ROLES)
+        self._ids = podio.collection_ids(tree.file)
+        chooser = Chooser(overrides, (*_ROLES, *flow.STORED_ROLES))
         self._choose_particles_and_tracks(chooser)
         subsets = [re.sub("(_objIdx|#0)$", "", name) for name in self.having("index")]
-        for role, name, _, _ in _LEPTONS:
+        for role, name, _ in _LEPTONS:
             chooser.choose(role, subsets, first_of([name], subsets))
         self._choose_truth(chooser)
+        self._stored = StoredReader(self, chooser, self._ids)
         self.collections = chooser.chosen
         stored = self.probe.first("magFieldBz", 0.0, np.float64)
         if stored.any():
@@ -71,9 +72,7 @@ class Edm4hepSource(RootSource):
         candidates = self.having("tracks_begin", "energy", "momentum.x", "charge")
         particles = [name for name in candidates if self._track_links(name)]
         if not particles:
-            raise FlavtagError(
-                "it has no reconstructed particles with links to tracks: run particle flow first"
-            )
+            raise FlavtagError(flow.NO_PARTICLES)
         default = first_of(("PandoraPFOs", "ReconstructedParticles"), particles) or max(
             particles, key=lambda name: self.probe.offsets(f"{self._track_links(name)}.index")[-1]
         )
@@ -122,17 +121,12 @@ class Edm4hepSource(RootSource):
             entries, self._particles, "tracks", entries.offsets(f"{links}.index")
         )
         track = flat.pick(podio.targets(entries, links, track_offsets, self._track_id), first_link)
-        state = podio.first_in_range(
-            entries, tracks, "trackStates", entries.offsets(f"{states}.D0")
-        )
+        state, count = podio.ranges(entries, tracks, "trackStates", entries.offsets(f"{states}.D0"))
         # The state at the interaction point is preferred to the first.
         at_ip = np.append(np.flatnonzero(entries.values(f"{states}.location") == _AT_IP), 2**62)
-        count = entries.values(f"{tracks}.trackStates_end", np.int64)
-        count = count - entries.values(f"{tracks}.trackStates_begin")
         preferred = at_ip[np.searchsorted(at_ip, state)]
-        state = flat.pick(
-            np.where((state >= 0) & (preferred < state + count), preferred, state), track
-        )
+        state = np.where(preferred < state + count, preferred, state)
+        state = flat.pick(np.where(count > 0, state, -1), track)
         charged = np.flatnonzero((state >= 0) & (entries.values(f"{self._particles}.charge") != 0))
         return charged, track[charged], state[charged]
 
@@ -140,111 +134,72 @@ class Edm4hepSource(RootSource):
         prefix = f"{self._particles}."
         offsets = entries.offsets(f"{prefix}energy")
         charged, track, states = self._charged_states(entries, self._tracks)
-        is_neutral = np.ones(offsets[-1], bool)
-        is_neutral[charged] = False
-        neutral = np.flatnonzero(is_neutral)
-        track_offsets, neutral_offsets = (np.searchsorted(i, offsets) for i in (charged, neutral))
-        local = (np.arange(offsets[-1]) - offsets[flat.parents(offsets)]).astype(np.int32)
-        species = abs(entries.values(prefix + ("PDG" if f"{prefix}PDG" in entries else "type")))
-
-        px, py, pz = entries.stack(f"{prefix}momentum.", "xyz")[neutral].T
-        neutrals: dict[str, flat.Column] = {
-            **{"px": px, "py": py, "pz": pz, "energy": entries.values(f"{prefix}energy")[neutral]},
-            **{"is_photon": species[neutral] == 22, "has_photon_id": species[neutral] != 0},
-            "particle": local[neutral],
-        }
-        tracks: dict[str, flat.Column] = {
-            **self._helices(entries, states),
-            **self._fit_quality(entries, track),
-            **self._lepton_flags(entries, offsets, species, charged),
-            "charge": np.sign(entries.values(f"{prefix}charge")[charged]).astype(np.int8),
-            "particle": local[charged],
-        }
-        events: dict[str, flat.Column] = {
+        tracks = self._helices(entries, states) | self._listed_leptons(entries, offsets, charged)
+        if f"{self._tracks}.ndf" in entries:
+            chi2, ndf = (entries.values(f"{self._tracks}.{m}")[track] for m in ("chi2", "ndf"))
+            tracks |= fit_quality(chi2, ndf)
+        particles = flow.Flow(
+            Split(offsets, charged),
+            podio.four_momenta(entries, self._particles),
+            entries.values(f"{prefix}charge"),
+            abs(entries.values(prefix + ("PDG" if f"{prefix}PDG" in entries else "type"))),
+            tracks,
+        )
+        truth = None
+        if self._generated:
+            truth = self._generator_record(entries), self._true_index(entries, offsets)
+        stored = self._stored.vertices(entries, offsets), self._stored.jets(entries, offsets)
+        return {
             "run": entries.first("EventHeader.runNumber", 0, np.int64),
             "event": entries.first("EventHeader.eventNumber", entries.numbers(), np.int64),
             "weight": entries.first("EventHeader.weight", 1.0, np.float64),
+            **particles.fields(truth, *stored),
         }
-        if self._generated:
-            truth, links = (
-                Truth(self._generator_record(entries)),
-                self._true_index(entries, offsets),
-            )
-            tracks |= truth.track_fields(track_offsets, links[charged])
-            neutrals |= truth.neutral_fields(neutral_offsets, links[neutral])
-            events |= truth.event_fields()
-        events["tracks"] = flat.nest(track_offsets, flat.records(tracks))
-        events["neutrals"] = flat.nest(neutral_offsets, flat.records(neutrals))
-        return events
 
     def _helices(self, entries: Entries, states: Array) -> dict[str, Array]:
         prefix = f"{self._states(self._tracks)}."
         helix = {name: entries.values(prefix + member)[states] for name, member in _HELIX.items()}
-        member = next(name for name in _COVARIANCES if prefix + name in entries)
+        member = first_of([prefix + name for name in _COVARIANCES], entries) or f"{prefix}covMatrix"
         # The last row of a 6 x 6 matrix is time.
-        helix["cov"] = entries.values(prefix + member)[:, :15][states].astype(np.float64)
-        reference = entries.stack(f"{prefix}referencePoint.", "xyz")[states]
-        elsewhere = np.flatnonzero(reference.any(axis=1))
-        if len(elsewhere):
-            given = {name: values[elsewhere] for name, values in helix.items()}
-            for name, values in move_to_origin(given, reference[elsewhere]).items():
-                helix[name][elsewhere] = values
-        return helix
+        helix["cov"] = entries.values(member)[:, :15][states].astype(np.float64)
+        return about_origin(helix, entries.stack(f"{prefix}referencePoint.", "xyz")[states])
 
-    def _fit_quality(self, entries: Entries, track: Array) -> dict[str, Array]:
-        if f"{self._tracks}.ndf" not in entries:
-            return {}
-        ndf = entries.values(f"{self._tracks}.ndf", np.int16)[track]
-        chi2 = entries.values(f"{self._tracks}.chi2", np.float32)[track]
-        return {"chi2": np.where(ndf > 0, chi2, -1), "ndf": np.where(ndf > 0, ndf, -1)}
-
-    def _lepton_flags(
-        self, entries: Entries, offsets: Array, species: Array, charged: Array
-    ) -> dict[str, Array]:
-        flags = {"has_lepton_id": species[charged] != 0}
-        for role, _, flag, code in _LEPTONS:
-            is_lepton = species == code
-            if role in self.collections:
-                # Files from Delphes list identified leptons, and any species in them is truth.
-                name = self.collections[role]
+    def _listed_leptons(self, entries: Entries, offsets: Array, charged: Array) -> dict[str, Array]:
+        """Files from Delphes list identified leptons, and any species in them is truth."""
+        flags: dict[str, Array] = {}
+        for role, _, flag in _LEPTONS:
+            if name := self.collections.get(role):
                 subset: Any = podio.side_branch(entries, "index", f"{name}_objIdx", f"{name}#0")
                 listed = podio.targets(entries, subset, offsets, self._ids.get(self._particles))
-                is_lepton = np.zeros(len(species), bool)
+                is_lepton = np.zeros(offsets[-1], bool)
                 is_lepton[listed[listed >= 0]] = True
-                flags["has_lepton_id"][:] = True
-            flags[flag] = is_lepton[charged]
+                flags |= {flag: is_lepton[charged], "has_lepton_id": np.ones(len(charged), bool)}
         return flags
 
     def _generator_record(self, entries: Entries) -> GeneratorRecord:
         name = self._generated
-        parents: Any = podio.side_branch(entries, "index", f"_{name}_parents", f"{name}#0")
-        first = podio.first_in_range(entries, name, "parents", entries.offsets(f"{parents}.index"))
-        momentum = entries.stack(f"{name}.momentum.", "xyz")
-        energy = np.sqrt(
-            np.einsum("ij,ij->i", momentum, momentum) + entries.values(f"{name}.mass") ** 2
-        )
+        links: Any = podio.side_branch(entries, "index", f"_{name}_parents", f"{name}#0")
+        first = podio.first_in_range(entries, name, "parents", entries.offsets(f"{links}.index"))
+        # podio marks a link to a particle that was not stored with -2, which here means pile-up.
+        parents = flat.pick(entries.values(f"{links}.index", np.int64), first).clip(min=-1)
+        if f"{name}.simulatorStatus" in entries:
+            parents = flow.mark_overlay(parents, entries.values(f"{name}.simulatorStatus"))
         return GeneratorRecord(
             entries.offsets(f"{name}.PDG"),
             entries.values(f"{name}.PDG"),
-            flat.pick(entries.values(f"{parents}.index", np.int64), first),
+            parents,
             entries.values(f"{name}.generatorStatus") == 1,
-            np.column_stack([momentum, energy]),
+            with_energy(entries.stack(f"{name}.momentum.", "xyz"), entries.values(f"{name}.mass")),
             entries.stack(f"{name}.vertex.", "xyz"),
         )
 
     def _true_index(self, entries: Entries, offsets: Array) -> Array:
-        """For each particle, the generated one with the largest share in its track, or -1."""
-        links = np.full(offsets[-1] + 1, -1)  # the last takes the links that lead nowhere
-        if self._truth_links:
-            reconstructed, generated = self._link_ends(self._truth_links)
-            particle = podio.targets(
-                entries, reconstructed, offsets, self._ids.get(self._particles)
-            )
-            weight = entries.values(f"{self._truth_links}.weight", np.float64)
-            cluster_share, track_share = np.divmod(weight, _PACKED_WEIGHT)
-            score = track_share * _PACKED_WEIGHT + cluster_share
-            best = np.full(len(links), -np.inf)
-            np.maximum.at(best, particle, score)
-            wins = score == best[particle]
-            links[particle[wins]] = entries.values(f"{generated}.index")[wins]
-        return links[:-1]
+        if not self._truth_links:
+            return np.full(offsets[-1], -1)
+        reconstructed, generated = self._link_ends(self._truth_links)
+        return flow.best_links(
+            offsets[-1],
+            podio.targets(entries, reconstructed, offsets, self._ids.get(self._particles)),
+            entries.values(f"{generated}.index"),
+            entries.values(f"{self._truth_links}.weight"),
+        )

@@ -3,7 +3,7 @@
 from typing import Any, BinaryIO
 
 from flavtag._files import PathLike
-from flavtag.errors import MissingExtraError
+from flavtag.errors import FlavtagError, MissingExtraError
 
 
 def is_url(path: PathLike) -> bool:
@@ -17,9 +17,15 @@ def open_binary(path: PathLike) -> BinaryIO:
 
     try:
         filesystem, location = fsspec.url_to_fs(path)
+        return filesystem.open(location, "rb")
     except ImportError as error:
         raise MissingExtraError(f"{path}: reading it needs another package: {error}") from None
-    return filesystem.open(location, "rb")
+    except FileNotFoundError as error:
+        # fsspec says this of a server that does not answer, too.
+        cause = f" ({error.__cause__})" if error.__cause__ else ""
+        raise FileNotFoundError(f"{path}: no such file, or no answer{cause}") from None
+    except (OSError, ValueError) as error:
+        raise FlavtagError(f"the URL cannot be opened: {error}") from None
 
 
 def open_root(path: PathLike) -> Any:

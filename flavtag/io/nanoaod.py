@@ -8,14 +8,14 @@ import numpy as np
 from flavtag._jit import Array
 from flavtag.errors import FlavtagError
 from flavtag.helix import CURVATURE_PER_TESLA
-from flavtag.io.particles import Split, about_origin, cartesian, to_flat
+from flavtag.io.particles import Split, about_origin, cartesian, momenta, to_flat
 from flavtag.io.root import Entries, RootSource, Tree
 from flavtag.io.source import Chooser, first_of
 from flavtag.jets.muons import best_in_jets, muon_momenta
 from flavtag.records import flat
 from flavtag.records.events import NO_FIELD
 from flavtag.records.jets import Links
-from flavtag.records.particles import Momenta, momentum_rows
+from flavtag.records.particles import Momenta
 
 _P4 = ("pt", "eta", "phi", "mass")
 _KEPT = re.compile("btag|Proba|Bprob|particleNet|deepTag|jetId$")
@@ -65,7 +65,7 @@ class NanoAodSource(RootSource):
             "weight": entries.first("genWeight", 1.0, np.float64),
         }
         jets: dict[str, flat.Column] = {**_p4(entries, self._jets)}
-        axes = _momenta(entries, self._jets, jets)
+        axes = momenta(entries.offsets(f"{self._jets}.pt"), jets)
         if f"{self._jets}.hadronFlavour" in entries:
             jets["true_flavor"] = entries.values(f"{self._jets}.hadronFlavour", np.int8)
         if "Muon" in self.having("mediumId", *_P4):
@@ -86,7 +86,7 @@ class NanoAodSource(RootSource):
 
     def _muons(self, entries: Entries, jets: Momenta) -> dict[str, Array]:
         # Matching by angle stays right where a skim or a processor has dropped jets or muons.
-        muons = _momenta(entries, "Muon", _p4(entries, "Muon"))
+        muons = momenta(entries.offsets("Muon.pt"), _p4(entries, "Muon"))
         identified = entries.values("Muon.mediumId", bool)
         if "Muon.jetIdx" in entries:
             identified = identified & (entries.values("Muon.jetIdx") >= 0)
@@ -97,7 +97,7 @@ class NanoAodSource(RootSource):
     def _vertices(self, entries: Entries, jets: Momenta) -> tuple[Array, dict[str, flat.Column]]:
         """Each jet's vertex mass, and the event's vertices if their positions were kept."""
         p4, significance = _p4(entries, "SV"), entries.values("SV.dlenSig")
-        vertices = _momenta(entries, "SV", p4)
+        vertices = momenta(entries.offsets("SV.pt"), p4)
         chosen = best_in_jets(jets, vertices, significance > 0, significance, self._cone)
         masses = flat.pick(entries.values("SV.mass", np.float64), chosen, 0)
         if "SV" not in self.having(*"xyz"):
@@ -168,11 +168,6 @@ class NanoAodSource(RootSource):
 
 def _p4(entries: Entries, name: str) -> dict[str, Array]:
     return cartesian(*(entries.values(f"{name}.{member}") for member in _P4))
-
-
-def _momenta(entries: Entries, name: str, p4: Mapping[str, flat.Column]) -> Momenta:
-    rows = momentum_rows(flat.Columns(flat.records(p4), name))
-    return Momenta(entries.offsets(f"{name}.pt"), rows)
 
 
 def _position(entries: Entries, name: str) -> dict[str, Array]:

@@ -7,11 +7,10 @@ from typing import BinaryIO
 import awkward as ak
 import numpy as np
 
-from flavtag._files import PathLike, check_writable
+from flavtag._files import PathLike
 from flavtag.io.layout import LayoutSource, versioned
 from flavtag.records import flat
 
-check_destination = check_writable
 _ROW_GROUP = 10_000
 _ATTRS_KEY = b"AWKWARD_ATTRS"  # where ak.to_parquet puts them
 

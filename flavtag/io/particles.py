@@ -1,11 +1,15 @@
 """What the formats with reconstructed particles share: each becomes a track or a neutral."""
 
+from collections.abc import Mapping
+
 import numpy as np
 
 from flavtag._jit import Array
 from flavtag.records import flat
 from flavtag.records.jets import Links
+from flavtag.records.particles import Momenta, momentum_rows
 from flavtag.records.reference import move_to_origin
+from flavtag.records.status import VertexStatus
 
 
 class Split:
@@ -57,11 +61,46 @@ def to_flat(local: Array, events: Array, offsets: Array) -> Array:
     return np.where((local >= 0) & (index < offsets[events + 1]), index, -1)
 
 
+def spans(starts: Array, counts: Array) -> tuple[Array, Array]:
+    """The offsets and values of lists that each count up from a start."""
+    offsets = flat.offsets_from(counts)
+    return offsets, np.arange(offsets[-1]) + np.repeat(starts - offsets[:-1], counts)
+
+
+class Lookup:
+    """Finds keys among others. A key of -1 is a null reference."""
+
+    def __init__(self, keys: Array) -> None:
+        self._order = np.argsort(keys, kind="stable")
+        self._sorted = keys[self._order]
+
+    def find(self, keys: Array) -> Array:
+        """Where each key is, or -1."""
+        if not len(self._order):
+            return np.full(len(keys), -1)
+        place = np.searchsorted(self._sorted, keys).clip(max=len(self._order) - 1)
+        return np.where((self._sorted[place] == keys) & (keys >= 0), self._order[place], -1)
+
+
 def cartesian(pt: Array, eta: Array, phi: Array, mass: Array) -> dict[str, Array]:
     pt, eta, phi, mass = (values.astype(np.float64) for values in (pt, eta, phi, mass))
     pz = pt * np.sinh(eta)
     energy = np.sqrt(pt * pt + pz * pz + mass * mass)
     return {"px": pt * np.cos(phi), "py": pt * np.sin(phi), "pz": pz, "energy": energy}
+
+
+def momenta(offsets: Array, p4: Mapping[str, flat.Column]) -> Momenta:
+    return Momenta(offsets, momentum_rows(flat.Columns(flat.records(p4), "particles")))
+
+
+def or_nan(scores: Array, index: Array) -> Array:
+    """`scores[index]`, with NaN where the index is -1."""
+    return np.where(index < 0, np.float32(np.nan), flat.pick(scores, index, 0).astype(np.float32))
+
+
+def vertex_status(index: Array) -> Array:
+    """The status of stored vertices, where an index of -1 stands for a missing one."""
+    return np.where(index < 0, VertexStatus.TOO_FEW_TRACKS, VertexStatus.OK).astype(np.int8)
 
 
 def with_energy(momentum: Array, mass: Array) -> Array:

@@ -5,9 +5,10 @@ from typing import Any
 import numpy as np
 
 from flavtag._jit import Array
-from flavtag.io.particles import to_flat
+from flavtag.io.particles import spans, to_flat
 from flavtag.io.root import Entries
 from flavtag.records import flat
+from flavtag.records.jets import Links
 
 _WORD = 0xFFFFFFFF
 # Where the names and IDs of the collections are, newest first.
@@ -23,13 +24,29 @@ _ID_TABLES = (
 )
 
 
+def _has_branch(file: Any, tree: str, name: str) -> bool:
+    keys = file[tree].keys() if file is not None and tree in file else []
+    return any(key.endswith(name) for key in keys)
+
+
 def collection_ids(file: Any) -> dict[str, int]:
     """The ID of each collection. It is empty for the many files that lack the table."""
     for tree, names, identifiers in _ID_TABLES:
-        if tree in file and any(key.endswith(names) for key in file[tree].keys()):  # noqa: SIM118
+        if _has_branch(file, tree, names):
             columns = (file[tree][key].array()[0].tolist() for key in (names, identifiers))
             return dict(zip(*columns, strict=True))
     return {}
+
+
+def parameter_names(file: Any) -> dict[str, list[str]]:
+    """What the values of each collection of particle IDs are called, where the file says."""
+    if not _has_branch(file, "metadata", "GPStringKeys"):
+        return {}
+    tree = file["metadata"]
+    keys, values = (tree[f"GPString{k}"].array()[0].tolist() for k in ("Keys", "Values"))
+    suffix = "__ParameterNames"
+    pairs = zip(keys, values, strict=True)
+    return {key.removesuffix(suffix): names for key, names in pairs if key.endswith(suffix)}
 
 
 def hashed_id(name: str) -> int:
@@ -56,14 +73,20 @@ def side_branch(entries: Entries, member: str, *spellings: str) -> str | None:
     return next((name for name in spellings if f"{name}.{member}" in entries), None)
 
 
-def first_in_range(entries: Entries, collection: str, relation: str, side_offsets: Array) -> Array:
-    """For each object, the flat index in a side branch of its first related item, or -1."""
+def ranges(entries: Entries, collection: str, relation: str, side: Array) -> tuple[Array, Array]:
+    """Where each object's related items start in a side branch with these offsets, and how many."""
     begin = f"{collection}.{relation}_begin"
-    events = flat.parents(entries.offsets(begin))
-    first = entries.values(begin, np.int64)
-    index = side_offsets[events] + first
-    filled = entries.values(f"{collection}.{relation}_end", np.int64) > first
-    return np.where(filled & (index < side_offsets[events + 1]), index, -1)
+    offsets = entries.offsets(begin)
+    first, stop = (np.repeat(edges, np.diff(offsets)) for edges in (side[:-1], side[1:]))
+    starts = first + entries.values(begin)
+    ends = np.minimum(first + entries.values(f"{collection}.{relation}_end"), stop)
+    return starts, np.where(starts < first, 0, ends - starts).clip(min=0)
+
+
+def first_in_range(entries: Entries, collection: str, relation: str, side: Array) -> Array:
+    """For each object, the flat index in a side branch of its first related item, or -1."""
+    starts, counts = ranges(entries, collection, relation, side)
+    return np.where(counts > 0, starts, -1)
 
 
 def targets(entries: Entries, links: str, offsets: Array, identifier: int | None) -> Array:
@@ -72,3 +95,20 @@ def targets(entries: Entries, links: str, offsets: Array, identifier: int | None
     if identifier is not None:
         local = np.where(entries.values(f"{links}.collectionID") == identifier, local, -1)
     return to_flat(local, flat.parents(entries.offsets(f"{links}.index")), offsets)
+
+
+def related(
+    entries: Entries,
+    collection: str,
+    relation: str,
+    links: str,
+    offsets: Array,
+    identifier: int | None,
+) -> Links:
+    """For each object, the `targets` of all its links in a relation."""
+    lists, rows = spans(*ranges(entries, collection, relation, entries.offsets(f"{links}.index")))
+    return Links(lists, targets(entries, links, offsets, identifier)[rows])
+
+
+def four_momenta(entries: Entries, particles: str) -> Array:
+    return entries.stack(f"{particles}.", ("momentum.x", "momentum.y", "momentum.z", "energy"))

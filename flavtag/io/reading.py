@@ -4,9 +4,11 @@ import warnings
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from importlib import resources
+from pathlib import Path
 from typing import Any, Self
 
 import awkward as ak
+import numpy as np
 
 from flavtag._files import PathLike
 from flavtag.errors import DataQualityWarning, FlavtagError
@@ -14,9 +16,12 @@ from flavtag.io import rntuple
 from flavtag.io.delphes import DelphesSource
 from flavtag.io.edm4hep import Edm4hepSource
 from flavtag.io.layout import LayoutSource
-from flavtag.io.locations import open_binary, open_root
+from flavtag.io.lcio.events import LcioSource
+from flavtag.io.lcio.records import MARKER as LCIO_MARKER
+from flavtag.io.locations import is_url, open_binary, open_root
 from flavtag.io.nanoaod import NanoAodSource
 from flavtag.io.parquet import ParquetSource
+from flavtag.io.physlite import PhysliteSource
 from flavtag.io.root import RootSource, Tree
 from flavtag.io.source import PROBE_EVENTS, Source, first_of
 from flavtag.records import as_events, flat
@@ -25,7 +30,13 @@ from flavtag.records.events import NO_FIELD, check_field
 from flavtag.records.tracks import pack_tracks
 
 CHUNK_SIZE = 5000
-ROOT_FORMATS: tuple[type[RootSource], ...] = (DelphesSource, Edm4hepSource, NanoAodSource)
+ROOT_FORMATS: tuple[type[RootSource], ...] = (
+    DelphesSource,
+    Edm4hepSource,
+    PhysliteSource,
+    NanoAodSource,
+)
+_COMPRESSED = (b"\x1f\x8b", b"\x28\xb5\x2f\xfd", b"\xfd7zXZ", b"BZh")  # gzip, zstd, xz, bzip2
 _KNOWN = "flavtag reads EDM4hep, LCIO, Delphes, PHYSLITE, NanoAOD and Parquet"
 
 
@@ -45,7 +56,7 @@ class EventFile:
         beamspot: BeamSpotLike,
     ) -> None:
         self.path, self._beamspot = name, beamspot
-        with self._naming_the_file(), ExitStack() as on_failure:
+        with self._naming_the_file(), np.errstate(all="ignore"), ExitStack() as on_failure:
             self._source = source = open_source()
             on_failure.callback(source.close)
             self.b_field = source.b_field if b_field is None else float(b_field)
@@ -60,7 +71,7 @@ class EventFile:
             on_failure.pop_all()
 
     def _probe(self) -> ak.Array:
-        stop = min(len(self), PROBE_EVENTS)
+        stop = min(len(self), self._source.probe_events)
         return next(self._source.chunks(0, stop, PROBE_EVENTS, self.b_field or 1.0))
 
     def _check_tracks(self, given_field: float | None) -> None:
@@ -105,12 +116,15 @@ class EventFile:
         start, stop, _ = slice(entry_start, entry_stop).indices(len(self))
         source = self._source
         origin = {"format": source.format, "collections": source.collections}
-        with self._naming_the_file():
-            for raw in source.chunks(min(start, stop), stop, size, self.b_field):
-                events = raw
+        raw_chunks = source.chunks(min(start, stop), stop, size, self.b_field)
+        while True:
+            # Numbers that are not finite pass through, to be flagged by the steps that use them.
+            with self._naming_the_file(), np.errstate(all="ignore"):
+                if (events := next(raw_chunks, None)) is None:
+                    return
                 if self.has_tracks:
-                    events = as_events(raw, b_field=self.b_field, beamspot=self._beamspot)
-                yield flat.with_fields(events, {}, source=flat.notes_of(raw).get("source", origin))
+                    events = as_events(events, b_field=self.b_field, beamspot=self._beamspot)
+            yield flat.with_fields(events, {}, source=flat.notes_of(events).get("source", origin))
 
     @contextmanager
     def _naming_the_file(self) -> Iterator[None]:
@@ -121,6 +135,8 @@ class EventFile:
         except FlavtagError as error:
             raise FlavtagError(f"{self.path}: {error}") from None
         except FileNotFoundError:
+            if is_url(self.path):
+                raise
             raise FileNotFoundError(f"{self.path}: no such file; check the path") from None
         except Exception as error:
             # uproot, pyarrow and their codecs raise many types for a damaged file.
@@ -138,14 +154,28 @@ def _open(path: PathLike, collections: Mapping[str, str]) -> Source:
         source: Source
         if magic.startswith(b"PAR1"):
             source = ParquetSource(file, collections)
+        elif magic[4:] == LCIO_MARKER:
+            source = LcioSource(file, collections)
         elif magic.startswith(b"root"):
             file.close()
             source = _root_source(on_failure.enter_context(open_root(path)), collections)
         else:
-            found = "neither ROOT, LCIO nor Parquet" if magic else "an empty file"
-            raise FlavtagError(f"unknown format, {found}; {_KNOWN}")
+            raise FlavtagError(_why_unknown(path, magic))
         on_failure.pop_all()
         return source
+
+
+def _why_unknown(path: PathLike, magic: bytes) -> str:
+    if not magic:
+        return "the file is empty: copy or make it again"
+    if magic.lstrip().startswith(b"HepMC") or ".hepmc" in Path(path).name.lower():
+        return "HepMC holds generated particles but no tracks: run a detector simulation on it"
+    if magic.startswith(_COMPRESSED):
+        return f"unknown format, a compressed file: unpack it first; {_KNOWN}"
+    return (
+        f"unknown format, neither ROOT, LCIO nor Parquet; {_KNOWN}. "
+        "Give tracks of any other form to flavtag.as_events"
+    )
 
 
 def _root_source(file: Any, collections: Mapping[str, str]) -> Source:

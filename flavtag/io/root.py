@@ -19,8 +19,9 @@ class Tree(NamedTuple):
 
     branches: dict[str, Any]
     n_events: int
-    file: Any = None  # the open file, unless the branches are in memory
+    file: Any  # the open file, if there is one, for its metadata
     first_entry: int = 0
+    owns_file: bool = False
 
     @classmethod
     def in_file(cls, file: Any, name: str) -> Self:
@@ -29,7 +30,7 @@ class Tree(NamedTuple):
             branches = dict(tree.iteritems(recursive=True, full_paths=False))
         else:
             branches = dict(tree.iteritems())
-        return cls(branches, int(tree.num_entries), file)
+        return cls(branches, int(tree.num_entries), file, owns_file=True)
 
 
 class Entries:
@@ -39,7 +40,7 @@ class Entries:
         self._tree, self.start, self.stop = tree, start, stop
         self._read: dict[str, tuple[Array, Any]] = {}
 
-    def __contains__(self, name: str) -> bool:
+    def __contains__(self, name: object) -> bool:
         return name in self._tree.branches
 
     def lists(self, name: str) -> tuple[Array, Any]:
@@ -89,6 +90,7 @@ class RootSource(Source):
     def __init__(self, tree: Tree, overrides: Mapping[str, str]) -> None:
         self.branches = {self.spelling(name): branch for name, branch in tree.branches.items()}
         self._tree, self.n_events = tree._replace(branches=self.branches), tree.n_events
+        self.file = tree.file
         self.probe = Entries(self._tree, 0, min(self.n_events, PROBE_EVENTS))
 
     @staticmethod
@@ -116,5 +118,5 @@ class RootSource(Source):
             yield flat.wrap(flat.records(self.convert(entries, b_field)))
 
     def close(self) -> None:
-        if self._tree.file is not None:
-            self._tree.file.close()
+        if self._tree.owns_file:
+            self.file.close()

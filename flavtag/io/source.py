@@ -1,7 +1,7 @@
 """What every reader offers."""
 
 import abc
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from typing import Any
 
 import awkward as ak
@@ -21,6 +21,7 @@ class Source(abc.ABC):
     b_field: float | None  # the file's own, if it gives one
     has_jets = False  # whether flavtag has reconstructed these events
     has_tracks = True  # if not, there is only what the file stored
+    probe_events = PROBE_EVENTS  # fewer where the events are huge
     entry_points: list[int] | None = None  # where reading can start cheaply, if not anywhere
     shortfall: str | None = None  # what a user must know before trusting results from this file
 
@@ -61,5 +62,5 @@ class Chooser:
         return name
 
 
-def first_of(preferred: Sequence[str], candidates: Sequence[str]) -> str | None:
+def first_of(preferred: Sequence[str], candidates: Container[str]) -> str | None:
     return next((name for name in preferred if name in candidates), None)

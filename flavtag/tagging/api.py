@@ -12,6 +12,7 @@ from flavtag._files import PathLike
 from flavtag._settings import leaves
 from flavtag.errors import FlavtagError, TaggerMismatchWarning
 from flavtag.records import flat
+from flavtag.records.tracks import has_covariance
 from flavtag.tagging.base import Progress, Tagger, TrainingSettings, read_tagger
 from flavtag.tagging.inputs import chain_of, check_chain, jets_of
 from flavtag.tagging.lcfiplus.tagger import LCFIPlusTagger
@@ -80,7 +81,8 @@ def tag(events: ak.Array, tagger: PathLike | Tagger | None = None) -> ak.Array:
         )
     tagged = flat.nest(jets.offsets, flat.records(jets.fields() | scores, "Jet"))
     summary = {"kind": model.kind, "checksum": model.info["checksum"]}
-    summary["operating_points"] = model.operating_points
+    # The cuts are for the whole tagger, not for the part that impact parameters alone can feed.
+    summary["operating_points"] = model.operating_points if has_covariance(events["tracks"]) else {}
     return flat.with_fields(events, {"jets": tagged}, tagger=summary)
 
 

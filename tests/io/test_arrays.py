@@ -48,11 +48,14 @@ def test_uproots_arrays_give_what_read_gives(events, tmp_path, generation):
         ("delphes/idea_zbb.root", "Delphes", "DelphesSchema", None),
         ("public/edm4hep/test_FCC_Winter2023.root", "events", "BaseSchema", None),
         ("public/edm4hep/output_jettags.root", "events", "BaseSchema", None),
+        ("public/physlite/uproot-issue-951.root", "CollectionTree", "BaseSchema", 2.0),
+        ("public/physlite/uproot-issue-951.root", "CollectionTree", "PHYSLITESchema", 2.0),
         ("public/nanoaod/nano_dimuon.root", "Events", "BaseSchema", None),
         ("public/nanoaod/nano_tt_v15.root", "Events", "NanoAODSchema", None),
         ("public/nanoaod/pfnano.root", "Events", "PFNanoAODSchema", 3.8),
     ],
 )
+@pytest.mark.filterwarnings("ignore:.*lost .* of their links")
 def test_nano_events_give_what_read_gives(name, tree, schema, b_field):
     span = {} if "jettags" in name else {"entry_start": 2, "entry_stop": 9}
     loaded = []
@@ -60,7 +63,7 @@ def test_nano_events_give_what_read_gives(name, tree, schema, b_field):
     events = nano_events(reference(name), tree, schema, access_log=loaded, metadata=where, **span)
     expected = flavtag.read(reference(name), b_field=b_field, **span)
     assert_same(from_branches(events, b_field=b_field), expected)
-    assert len({access.branch for access in loaded}) < 130
+    assert len({access.branch for access in loaded}) < 150
     odd = [k % 2 == 0 for k in range(len(events))]
     found = from_branches(events[odd], b_field=b_field)
     assert_same(found[expected.fields[3:]], expected[odd][expected.fields[3:]])

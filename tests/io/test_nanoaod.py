@@ -2,10 +2,12 @@ import awkward as ak
 import numpy as np
 import pytest
 import uproot
-from helpers import flat, reference
+from helpers import flat, reference, run_chain
 from root_files import write_flat
 
 import flavtag
+from flavtag.tagging.inputs import jet_inputs, jets_of
+from flavtag.vertexing import fit_vertex
 
 
 def nano_branches():
@@ -78,3 +80,77 @@ def test_collision_data_has_no_truth():
     events = flavtag.read(reference("public/nanoaod/nano_dimuon.root"))
     assert (set(flat(events.run)), ak.sum(ak.num(events.stored.jets))) == ({315267}, 264)
     assert "true_flavor" not in events.stored.jets.fields
+
+
+def pfnano_branches(old_layout=False):
+    """Two events, each with a jet along x and a vertex far off the axis. Only the first is a b."""
+    in_jet = {
+        **{"pt": [5.0, 4.0, 3.0, 0.4, 2.0], "eta": [0.1, 0.0, -0.1, 0.0, 0.0]},
+        **{"phi": [-0.1, 0.1, -0.05, 0.0, 0.0], "mass": [0.14, 0.14, 0.11, 0.14, 0.0]},
+        **{"charge": [1, -1, 1, 1, 0], "pdgId": [211, -211, -13, 211, 22]},
+        **{"d0Err": [2e-3] * 3 + [-1.0] * 2, "dz": [1e-3] * 5, "dzErr": [3e-3] * 3 + [-1.0] * 2},
+    }
+    name = "JetPFCands" if old_layout else "PFCands"
+    branches = {f"{name}_{member}": [values] * 2 for member, values in in_jet.items()}
+    branches[f"{name}_d0"] = [[0.02, -0.02, 0.03, -1, -1], [1e-3, 1e-3, -1e-3, -1, -1]]
+    branches["JetPFCands_jetIdx"] = [[0] * 5] * 2
+    if not old_layout:
+        branches["JetPFCands_pFCandsIdx"] = [[4, 3, 2, 1, 0]] * 2
+    branches |= {f"Jet_{k}": [[v]] * 2 for k, v in {"pt": 30.0, "eta": 0.0, "phi": 0.0}.items()}
+    branches |= {"Jet_mass": [[4.0]] * 2, "PV_x": [0.1] * 2, "PV_y": [-0.05] * 2, "PV_z": [3.0] * 2}
+    return {key: ak.Array(values) for key, values in branches.items()}
+
+
+@pytest.mark.parametrize(("old_layout", "rntuple"), [(False, False), (False, True), (True, False)])
+def test_pfnano_gets_the_impact_parameter_taggers(tmp_path, old_layout, rntuple):
+    path = write_flat(tmp_path / "a.root", "Events", pfnano_branches(old_layout), rntuple)
+    events = flavtag.read(path, b_field=3.8)
+    assert events.tracks.is_muon.tolist() == [[False, False, True]] * 2
+    assert events.neutrals.is_photon.tolist() == [[False, True]] * 2
+    tagged = run_chain(events, flavtag.D0(stored_jets=True))
+    scores = tagged.jets.scores[:, 0]
+    assert scores.csip.tolist() == [18, 0]  # three tracks at 10 sigma or more, and none
+    assert tagged.jets.negative.jlip[0, 0] == 1
+    assert scores.jlip[0] < 1e-3 < 0.1 < scores.jlip[1]
+    assert tagged.jets.prob_b[0, 0] > 0.8 > 0.4 > tagged.jets.prob_b[1, 0]
+    assert "svt1" not in scores.fields
+    assert tagged.attrs["flavtag"]["tagger"]["operating_points"] == {}
+
+
+def test_pfnano_refuses_what_it_cannot_feed(tmp_path):
+    branches = pfnano_branches()
+    path = write_flat(tmp_path / "a.root", "Events", branches)
+    events = flavtag.read(path, b_field=3.8)
+    labelled = ak.with_field(run_chain(events, flavtag.D0()), 5, ("jets", "true_flavor"))
+    no_jets = {k: v[:, :0] if k.startswith("Jet_") else v for k, v in branches.items()}
+    for step, cause in (
+        (lambda: flavtag.read(path), "b_field"),
+        (lambda: run_chain(events), "no covariance"),
+        (lambda: fit_vertex(events.tracks), "no covariance"),
+        (lambda: flavtag.train(labelled), "no covariance"),
+        (lambda: flavtag.io.from_branches(no_jets, b_field=3.8), "select jets after"),
+    ):
+        with pytest.raises(flavtag.FlavtagError, match=cause):
+            step()
+
+
+def test_plain_nanoaod_cannot_be_tagged():
+    with pytest.raises(flavtag.FlavtagError, match="hold no tracks"):
+        run_chain(flavtag.io.from_branches(nano_branches()), flavtag.D0())
+
+
+def test_real_impact_parameters_are_cmss_own():
+    path = reference("public/nanoaod/pfnano.root")
+    events = flavtag.read(path, b_field=3.8)
+    reco = flavtag.reconstruct(events, flavtag.D0(stored_jets=True))
+    ours = jet_inputs(reco, jets_of(reco)).impacts
+    with uproot.open(path) as file:
+        raw = file["Events"].arrays(filter_name=["PFCands_d0*", "JetPFCands_*"])
+    chosen = ak.flatten(flavtag.take(reco.tracks, reco.jets.tracks).particle, axis=2)
+    assert abs(ours["d0"]) == pytest.approx(10 * abs(flat(raw.PFCands_d0[chosen])), abs=1e-6)
+    assert ours["d0_error"] == pytest.approx(10 * flat(raw.PFCands_d0Err[chosen]), rel=1e-4)
+    is_own = raw.JetPFCands_pFCandsIdx[:, np.newaxis] == chosen
+    theirs = flat(ak.sum(is_own * raw.JetPFCands_btagSip3dVal[:, np.newaxis], axis=2))
+    # CMS takes the sign in three dimensions, which agrees where the track misses mostly in d0.
+    clear = (abs(ours["d0"]) > 2 * abs(ours["z0"])) & (theirs != 0)
+    assert np.mean(ours["d0_significance"][clear] * theirs[clear] > 0) > 0.9

@@ -3,22 +3,18 @@ import numpy as np
 import pyarrow
 import pyarrow.parquet
 import pytest
-from helpers import PARAMETERS, flat, reference, run_chain
-from root_files import GENERATIONS, edm4hep_collections, write_delphes, write_edm4hep, write_tree
+from helpers import PARAMETERS, as_sets, flat, reference, run_chain
+from root_files import (
+    GENERATIONS,
+    assert_same_particles,
+    edm4hep_collections,
+    write_delphes,
+    write_edm4hep,
+    write_tree,
+)
 
 import flavtag
 from flavtag.vertexing import fit_vertex
-
-
-def assert_same_particles(read, events):
-    for name in (*PARAMETERS, "cov", "pt", "mass", "charge", "is_muon", "is_electron"):
-        assert np.allclose(flat(read.tracks[name]), flat(events.tracks[name]), rtol=1e-5, atol=0), (
-            name
-        )
-    for name in ("px", "energy", "is_photon"):
-        sums = [flat(ak.sum(e.neutrals[name], axis=1)) for e in (read, events)]
-        assert sums[0] == pytest.approx(sums[1], abs=1e-4), name
-    assert set(flat(read.b_field)) == {3.5}
 
 
 @pytest.mark.parametrize("generation", GENERATIONS)
@@ -127,7 +123,43 @@ def test_higgs_to_bb_with_two_muons():
 def test_full_simulation_picks_the_refitted_tracks():
     events = flavtag.read(reference("public/edm4hep/output_jettags.root"))
     assert events.attrs["flavtag"]["source"]["collections"]["tracks"] == "SiTracks_Refitted"
-    assert ak.all(run_chain(events).jets.prob_b > 0.8)
+    tagged, stored = run_chain(events), events.stored
+    assert ak.all(tagged.jets.prob_b > 0.8)
+    assert ak.all(stored.jets.RefinedJetTag_B > 0.9)
+    assert "yth_y23" in stored.jets.fields
+    assert as_sets(stored.vertices.tracks[0].tolist()) == as_sets(
+        tagged.vertices.tracks[0].tolist()
+    )
+
+
+def test_stored_jets_are_the_sums_of_their_particles():
+    events = flavtag.read(reference("public/edm4hep/test_FCC_Winter2023.root"))
+    jets = events.stored.jets
+    parts = [flavtag.take(events[name], jets[name]).pz for name in ("tracks", "neutrals")]
+    assert np.median(abs(flat(sum(ak.sum(pz, axis=2) for pz in parts) - jets.pz))) < 0.1
+
+
+@pytest.mark.parametrize("generation", ["Winter2023", "0.99"])
+def test_edm4hep_stored_vertices(events, tmp_path, generation):
+    """Vertices hold their particles from 0.99 on, and before that through a mother."""
+    collections = edm4hep_collections(events[:4], generation)
+    n_neutrals = ak.num(events.neutrals[:4])
+    one, first_two = ak.Array([[1]] * 4), ak.Array([[1, 0]] * 4)
+    links = {"index": first_two + n_neutrals, "collectionID": 15 + 0 * first_two}
+    span = {"particles_begin": 0 * one, "particles_end": 2 * one}
+    vertex = {f"position.{axis}": 2.0 * one for axis in "xyz"}
+    vertex |= {"chi2": 1.0 * one, "algorithmType": one}
+    vertex["covMatrix"] = ak.unflatten(np.ones((4, 6)), 1)
+    if generation == "0.99":
+        collections["BuildUpVertices"] = vertex | span | {"type": 0 * one, "ndf": one}
+        collections["_BuildUpVertices_particles"] = links
+    else:
+        collections["BuildUpVertices"] = vertex | {"primary": 0 * one, "probability": 0.5 * one}
+        collections["BuildUpVertices#0"] = {"index": 0 * one, "collectionID": one}
+        collections["BuildUpVertices_RP"] = span | {"energy": one, "momentum.x": one}
+        collections["BuildUpVertices_RP#2"] = links
+    stored = flavtag.read(write_tree(tmp_path / "a.root", "events", collections)).stored.vertices
+    assert (stored.tracks.tolist(), stored.z.tolist()) == ([[[1, 0]]] * 4, [[2.0]] * 4)
 
 
 @pytest.mark.parametrize(

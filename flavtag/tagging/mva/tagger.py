@@ -10,6 +10,7 @@ import numpy as np
 from flavtag._jit import Array
 from flavtag.errors import FlavtagError
 from flavtag.records import flat
+from flavtag.records.tracks import has_covariance
 from flavtag.tagging.base import OTHER_VARIABLES, Progress, Tagger, TrainingSettings
 from flavtag.tagging.domain import dense_ranges, doubts_about, monitored
 from flavtag.tagging.inputs import JetInputs, check_chain, jet_inputs, jets_of
@@ -24,6 +25,7 @@ from flavtag.tagging.samples import LIGHT, N_FOLDS, B, C, Census, flavors_of_cla
 from flavtag.tagging.trees import Trees, check_example
 
 _INPUTS = {"ip": list(IP_VARIABLES), "sv": list(SV_VARIABLES)}
+_IP_SCORES = ("forest_ip", "jlip", "reduced_jlip", "csip", "csip_tagged")
 _NETWORKS = ("combiner", "baseline")
 
 
@@ -47,6 +49,11 @@ class MvaTagger(Tagger):
         check_trainable()
         counts, census = NegativeCounts(TrackCategories()), Census()
         for chunk in labelled(samples, cls.kind, cls.chain):
+            if not has_covariance(chunk.events["tracks"]):
+                raise FlavtagError(
+                    f"{cls.kind} learns from vertices, and these tracks have no covariance to fit "
+                    "them with: keep a trained tagger, and fit its resolution functions to them"
+                )
             counts.fill(chunk.events, chunk.inputs, chunk.for_training() & (chunk.classes == LIGHT))
             census.add(chunk)
         info, resolution, parts = census.info("b", "light"), counts.fit(), []
@@ -94,6 +101,8 @@ class MvaTagger(Tagger):
         inputs = jet_inputs(events, jets)
         maker = _maker(events, jets, inputs, self.resolution)
         positive, negative = (self._all_scores(maker.variables(sign)) for sign in (1.0, -1.0))
+        if not has_covariance(events["tracks"]):
+            positive, negative = _without_vertices(positive), _without_vertices(negative)
         fields = {
             "prob_b": positive["prob_b"],
             "scores": flat.records(positive),
@@ -130,6 +139,11 @@ class MvaTagger(Tagger):
         trees = Trees.from_files(FORESTS, files, values["examples"])
         model = Model(trees, values["without_vertex"], *networks)
         return cls(info, ResolutionFunctions.from_json(values["resolution"]), model)
+
+
+def _without_vertices(scores: dict[str, Array]) -> dict[str, Array]:
+    """Where none could be fitted, the other models would take their absence for a light jet's."""
+    return {"prob_b": scores["forest_ip"]} | {name: scores[name] for name in _IP_SCORES}
 
 
 def _probe(network: Perceptron) -> Array:
