@@ -6,6 +6,7 @@ import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
+from flavtag.cli import startup
 from flavtag.cli.arguments import parser
 from flavtag.errors import FlavtagError
 
@@ -26,7 +27,8 @@ def _tidying_when_terminated() -> Iterator[None]:
 def main(argv: Sequence[str] | None = None) -> int:
     arguments = parser().parse_args(argv)
     # Imported late, so that --help and usage errors are instant.
-    from flavtag.cli import commands, console
+    with startup.importing():
+        from flavtag.cli import commands, console
 
     try:
         with console.notices(), _tidying_when_terminated():

@@ -61,7 +61,7 @@ def _tag_into_folder(arguments: Namespace, path: Path) -> None:
         for source in sources:
             with pipeline.blaming(source.name):
                 plans.append(folder.plan(source))
-        pipeline.check([source for source in plans if source], path)
+        pipeline.sources = [source for source in plans if source]
         if pipeline.sources:
             pipeline.write_each(folder)
     pipeline.report_flags()

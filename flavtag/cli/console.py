@@ -17,6 +17,11 @@ def say(message: object) -> None:
     tqdm.write(f"flavtag: {message}", sys.stderr)
 
 
+def tell(result: str) -> None:
+    """Print to standard output, around any bar."""
+    tqdm.write(result, sys.stdout)
+
+
 def bar(total: int, description: str, unit: str = " events") -> "tqdm[Any]":
     interval = 0.1 if sys.stderr.isatty() else 30.0  # keeps batch logs short
     return tqdm(total=total, desc=description, unit=unit, mininterval=interval)

@@ -9,15 +9,15 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from pathlib import Path
-from typing import Any, NoReturn, Self, TypeAlias
+from typing import Any, NamedTuple, NoReturn, Self
 
 import awkward as ak
 
 from flavtag.chains import D0, LCFIPlus
-from flavtag.cli import console, inputs, tasks
+from flavtag.cli import console, inputs, startup, tasks
 from flavtag.cli.folder import Folder
 from flavtag.cli.settings import chain_from
-from flavtag.cli.tasks import Contents, Input, Job
+from flavtag.cli.tasks import Contents, Done, Finish, Input, Job
 from flavtag.cli.workers import ClusterLostError, start_workers
 from flavtag.errors import FlavtagError
 from flavtag.io import iterate, parquet_pieces, write
@@ -28,11 +28,15 @@ from flavtag.records.status import describe_flags
 from flavtag.tagging.api import DEFAULT_FOR_CHAIN
 from flavtag.truth import FLAVORS
 
-_NO_JET_COUNT = (
-    "no number of jets is given: pass --jets N, --y-cut Y, or --chain d0 for hadron collisions"
-)
-# A task's file, and a function that waits for its result.
-Pending: TypeAlias = tuple[Input, Callable[[], Any]]
+_CHUNKS_IN_A_WHOLE_FILE = 4  # at most; a task's result waits in memory
+
+
+class Pending(NamedTuple):
+    """A task's file, and a function that waits for its result."""
+
+    source: Input
+    wait: Callable[[], Any]
+    is_ready: bool = False
 
 
 def _job_from(arguments: argparse.Namespace, tagging: bool, reuse: bool) -> Job:
@@ -40,7 +44,7 @@ def _job_from(arguments: argparse.Namespace, tagging: bool, reuse: bool) -> Job:
     reconstructs = isinstance(chain, D0) or chain.clusters
     changes = arguments.b_field or arguments.beamspot or chain != LCFIPlus()
     if not reconstructs and (changes or not reuse):
-        raise FlavtagError(_NO_JET_COUNT)
+        raise FlavtagError(tasks.NO_JET_COUNT)
     tagger = None
     if tagging and (arguments.tagger or reconstructs):
         tagger = SharedTagger(arguments.tagger or DEFAULT_FOR_CHAIN[chain.name])
@@ -61,8 +65,7 @@ class Pipeline:
     """Chunks of reconstructed events, in the files' order. Each loop reads the files again.
 
     With `reuse`, files that `flavtag tag` wrote are taken as they are, unless a chain is asked for.
-    With `apart`, each file has an output of its own, so one that fails only joins the `failures`;
-    the caller then `check`s those that need doing.
+    With `apart`, each file has an output of its own, so one that fails only joins the `failures`.
     """
 
     def __init__(
@@ -74,7 +77,7 @@ class Pipeline:
         self._given_up: set[str] = set()
         self._contents: dict[str, Contents] = {}
         self._n_done = 0
-        tasks.import_xgboost_alone()
+        startup.import_xgboost_alone()
         with ExitStack() as stack:
             # First, since workers start fastest from a process that has done nothing yet.
             self._workers = start_workers(arguments.workers, arguments.scheduler)
@@ -83,7 +86,7 @@ class Pipeline:
             self.job = _job_from(arguments, tagging, reuse)
             self.sources = self._sources_from(arguments)
             if not apart:
-                self.check(self.sources, Path(arguments.output))
+                self._check(Path(arguments.output))
             self._closer = stack.pop_all()
 
     def __enter__(self) -> Self:
@@ -109,27 +112,19 @@ class Pipeline:
             sources.append(Input(name, flavor, number if is_numbered else None))
         return sources
 
-    def check(self, sources: list[Input], output: Path) -> None:
-        """Open every file before any work is done, and go on with those that will do."""
-        self.sources, descriptions = [], []
-        pending = ((each, self._submit(tasks.inspect, each.name)) for each in sources)
-        for source, wait in self._ahead(pending):
+    def _check(self, output: Path) -> None:
+        """One bad file would spoil the result of all, so each is opened before any work is done."""
+        pending = (self._submit(tasks.inspect, source) for source in self.sources)
+        for source, wait, _ in self._ahead(pending):
             with self.blaming(source.name):
-                contents = self._contents[source.name] = self._result(source, wait)
-                if self.job.chain is None and not contents.has_jets:
-                    raise FlavtagError(_NO_JET_COUNT)
+                self._contents[source.name] = wait()
                 if output.exists() and os.path.exists(source.name) and output.samefile(source.name):
                     raise FlavtagError(
                         f"{source.name} is also the output: give the output another name"
                     )
-                self.sources.append(source)
-                descriptions.append(contents.description)
-        if descriptions:
-            print(*descriptions, sep="\n", flush=True)
-
-    @property
-    def n_events(self) -> int:
-        return sum(self._contents[source.name].n_events for source in self.sources)
+        print(
+            *(self._contents[each.name].description for each in self.sources), sep="\n", flush=True
+        )
 
     @contextmanager
     def blaming(self, name: str) -> Iterator[None]:
@@ -146,60 +141,86 @@ class Pipeline:
             self._given_up.add(name)
             self.failures.append(message)
 
-    def _submit(self, function: Callable[..., Any], *arguments: Any) -> Callable[[], Any]:
-        return self._workers.submit(tasks.with_warnings, function, self.job, *arguments)
+    def _submit(self, function: Callable[..., Any], source: Input, *more: Any) -> Pending:
+        wait = self._workers.submit(tasks.with_warnings, function, self.job, source, *more)
+
+        def result() -> Any:
+            value, caught = wait()
+            for warning in caught:
+                if str(warning) not in self._said:
+                    self._said.add(str(warning))
+                    warnings.warn(_naming(source.name, str(warning)), type(warning), stacklevel=1)
+            return value
+
+        return Pending(source, result)
 
     def _ahead(self, pending: Iterable[Pending]) -> Iterator[Pending]:
         """The same tasks, with enough of the later ones started to keep every worker busy."""
         started: deque[Pending] = deque()
         for task in pending:
             started.append(task)
-            while len(started) > 1.5 * self._workers.count():
+            while len(started) > (0 if task.is_ready else 1.5 * self._workers.count()):
                 yield started.popleft()
         while started:
             yield started.popleft()
 
-    def _result(self, source: Input, wait: Callable[[], Any]) -> Any:
-        result, caught = wait()
-        for warning in caught:
-            if str(warning) not in self._said:
-                self._said.add(str(warning))
-                warnings.warn(_naming(source.name, str(warning)), type(warning), stacklevel=1)
-        return result
+    def _beginnings(self, finish: Finish) -> Iterator[Pending]:
+        """Small files go to one worker each, for as long as there are enough to go round."""
+        n_workers, size = self._workers.count(), self.job.chunk_size
+        n_whole = n_workers and len(self.sources) // n_workers * n_workers
+        for number, source in enumerate(self.sources):
+            limit = size * (_CHUNKS_IN_A_WHOLE_FILE if number < n_whole else 1)
+            known = self._contents.get(source.name)
+            if known and known.n_events > limit:
+                yield Pending(source, partial(_given, (known, None)))
+            else:
+                yield self._submit(tasks.begin, source, limit, finish)
 
-    def _parts(self, source: Input) -> Iterable[range | ak.Array]:
-        size = self.job.chunk_size
-        return tasks.ranges(self._contents[source.name], size) or _read_here(self.job, source.name)
-
-    def _tasks(self, finish: Callable[[list[ak.Array]], Any]) -> Iterator[Pending]:
-        for source in self.sources:
+    def _tasks(self, finish: Finish) -> Iterator[Pending]:
+        for source, wait, _ in self._ahead(self._beginnings(finish)):
             try:
-                for part in self._parts(source):
+                contents, done = wait()
+                if source.name not in self._contents:
+                    self._contents[source.name] = contents
+                    console.tell(contents.description)
+                if done:
+                    yield Pending(source, partial(_given, done), is_ready=True)
+                    continue
+                parts = tasks.ranges(contents, self.job.chunk_size)
+                for part in parts or _read_here(self.job, source.name):
                     if source.name in self._given_up:
                         break
-                    yield source, self._submit(tasks.process, source, part, finish)
-            except (FlavtagError, OSError) as error:
-                yield source, partial(_raise, error)  # in its turn, after the files before it
+                    yield self._submit(tasks.process, source, [part], finish)
+            except Exception as error:
+                yield Pending(source, partial(_raise, error))  # in its turn
+
+    @property
+    def n_events(self) -> int:
+        """Of all `sources`. Those not yet opened are taken to be like the others."""
+        names = [source.name for source in self.sources if source.name not in self._given_up]
+        sizes = [self._contents[name].n_events for name in names if name in self._contents]
+        return sum(sizes) * len(names) // max(len(sizes), 1)
 
     @contextmanager
-    def _running(self, finish: Callable[[list[ak.Array]], Any]) -> Iterator[Iterator[Pending]]:
+    def _running(self, finish: Finish) -> Iterator[Iterator[Pending]]:
         """Every part's task. Waiting for one gives its output, and counts its events."""
         self._flags.clear()
         self._n_done = 0
         with console.bar(self.n_events, "tagging" if self.job.tagging else "reading") as bar:
 
-            def output_of(source: Input, wait: Callable[[], Any]) -> Any:
-                done = self._result(source, wait)
+            def output_of(wait: Callable[[], Done]) -> Any:
+                done = wait()
                 self._flags += done.flags
                 self._n_done += done.n_events
+                bar.total = self.n_events
                 bar.update(done.n_events)
                 return done.output
 
             pending = self._ahead(self._tasks(finish))
-            yield ((source, partial(output_of, source, wait)) for source, wait in pending)
+            yield (Pending(task.source, partial(output_of, task.wait)) for task in pending)
 
     def _outputs(self, pending: Iterable[Pending]) -> Iterator[Any]:
-        for source, wait in pending:
+        for source, wait, _ in pending:
             with self.blaming(source.name):
                 yield wait()
 
@@ -207,7 +228,7 @@ class Pipeline:
         with self._running(list) as pending:
             yield from itertools.chain.from_iterable(self._outputs(pending))
 
-    def _writer(self, suffix: str) -> tuple[Any, Callable[[Iterable[Any], Path], None]]:
+    def _writer(self, suffix: str) -> tuple[Finish, Callable[[Iterable[Any], Path], None]]:
         """What a worker makes of its chunks, and what makes a file of that."""
         if self._workers.count() and suffix.lower() != ".root":
             return parquet_pieces.encode, parquet_pieces.join
@@ -223,13 +244,13 @@ class Pipeline:
         """Each file into its own. Those that succeed stay in `sources`."""
 
         def outputs(source: Input, parts: Iterable[Pending]) -> Iterator[Any]:
-            yield from (wait() for _, wait in parts)
+            yield from (part.wait() for part in parts)
             folder.confirm(source)
 
         finish, join = self._writer(folder.suffix)
         written = []
         with self._running(finish) as pending:
-            for source, parts in itertools.groupby(pending, lambda task: task[0]):
+            for source, parts in itertools.groupby(pending, lambda task: task.source):
                 with self.blaming(source.name):
                     join(outputs(source, parts), folder.destination(source))
                     written.append(source)
@@ -250,6 +271,10 @@ def _read_here(job: Job, name: str) -> Iterator[ak.Array]:
 
 def _naming(name: str, message: str) -> str:
     return message if name in message else f"{name}: {message}"
+
+
+def _given(result: Any) -> Any:
+    return result
 
 
 def _raise(error: Exception) -> NoReturn:

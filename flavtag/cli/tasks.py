@@ -2,14 +2,13 @@
 
 import dataclasses
 import itertools
-import sys
 import threading
 import uuid
 import warnings
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import awkward as ak
 import numpy as np
@@ -25,6 +24,11 @@ from flavtag.records.status import count_flags
 from flavtag.tagging import tag
 
 MADE_FROM = "made_from"  # the note by which a rerun knows an output
+NO_JET_COUNT = (
+    "no number of jets is given: pass --jets N, --y-cut Y, or --chain d0 for hadron collisions"
+)
+# Makes a task's output of its chunks.
+Finish: TypeAlias = Callable[[Iterable[ak.Array]], Any]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -52,7 +56,6 @@ class Input:
 class Contents(NamedTuple):
     description: str
     n_events: int
-    has_jets: bool
     entry_points: list[int] | None
 
 
@@ -62,25 +65,42 @@ class Done(NamedTuple):
     flags: Counter[str]
 
 
-def inspect(job: Job, name: str) -> Contents:
-    file = _opened(job, name)
+def inspect(job: Job, source: Input) -> Contents:
+    file = _opened(job, source.name)
     if not file.has_tracks:
         raise FlavtagError(NO_TRACKS)
-    return Contents(str(file), len(file), file.has_jets, file.entry_points)
+    if job.chain is None and not file.has_jets:
+        raise FlavtagError(NO_JET_COUNT)
+    return Contents(str(file), len(file), file.entry_points)
 
 
-def process(
-    job: Job, source: Input, part: range | ak.Array, finish: Callable[[list[ak.Array]], Any]
-) -> Done:
-    """Work on a range of the file's entries, or on events that were read for us."""
-    chunks = (
-        _opened(job, source.name).chunks(job.chunk_size, part.start, part.stop)
-        if isinstance(part, range)
-        else iter([part])
-    )
-    results = [_process_chunk(job, source, events) for events in chunks]
-    status = [flat.Columns(events, "events").optional("status", int, 0) for events in results]
-    return Done(finish(results), len(part), count_flags(np.concatenate(status)))
+def begin(job: Job, source: Input, limit: int, finish: Finish) -> tuple[Contents, Done | None]:
+    """Look into a file, and do it whole if it has at most `limit` events.
+
+    Opening a ROOT file costs as much as tagging thousands of events, so once must do.
+    """
+    contents = inspect(job, source)
+    if contents.n_events > limit:
+        return contents, None
+    parts = ranges(contents, job.chunk_size) or [range(contents.n_events)]
+    return contents, process(job, source, parts, finish)
+
+
+def process(job: Job, source: Input, parts: Sequence[range | ak.Array], finish: Finish) -> Done:
+    """Work on ranges of the file's entries, or on events that were read for us."""
+    flags: Counter[str] = Counter()
+
+    def results() -> Iterator[ak.Array]:
+        for part in parts:
+            chunks: Iterable[ak.Array] = [part]
+            if isinstance(part, range):
+                chunks = _opened(job, source.name).chunks(job.chunk_size, part.start, part.stop)
+            for chunk in chunks:
+                events = _process_chunk(job, source, chunk)
+                flags.update(count_flags(flat.Columns(events, "events").optional("status", int, 0)))
+                yield events
+
+    return Done(finish(results()), sum(map(len, parts)), flags)
 
 
 def _process_chunk(job: Job, source: Input, events: ak.Array) -> ak.Array:
@@ -180,14 +200,3 @@ def ranges(contents: Contents, chunk_size: int) -> list[range] | None:
                 cuts.append(point)
     parts = [range(*edges) for edges in itertools.pairwise([*cuts, n_events])]
     return parts if max(map(len, parts)) <= 2 * chunk_size else None
-
-
-def import_xgboost_alone() -> None:
-    """xgboost imports these wherever it finds them. That takes over a second, for nothing."""
-    hidden = [name for name in ("sklearn", "pandas") if name not in sys.modules]
-    sys.modules.update(dict.fromkeys(hidden, None))  # type: ignore[arg-type]
-    try:
-        import xgboost  # noqa: F401
-    finally:
-        for name in hidden:
-            del sys.modules[name]

@@ -1,17 +1,19 @@
 """Where tasks run: in this process, in processes of their own, or on a Dask cluster."""
 
 import multiprocessing
+import pickle
 import signal
 import sys
 import threading
+import traceback
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
-from multiprocessing.connection import Connection
 from queue import SimpleQueue
+from socket import socket, socketpair
 from typing import Any, TypeVar
 
-from flavtag.cli import console
+from flavtag.cli import console, startup
 from flavtag.errors import FlavtagError, MissingExtraError
 
 Result = TypeVar("Result")
@@ -19,6 +21,7 @@ Result = TypeVar("Result")
 _KILLS_WORKERS = (
     "the workers that took it died, perhaps for lack of memory: try a smaller --chunk-size"
 )
+_BROKEN_PIPE = (EOFError, OSError, pickle.UnpicklingError)
 
 
 class ClusterLostError(FlavtagError):
@@ -55,17 +58,19 @@ class _Processes(Workers):
 
     def __init__(self, n_workers: int) -> None:
         self._n_workers, self._closed = n_workers, False
-        self._processes: dict[Connection, Any] = {}
-        self._idle: SimpleQueue[Connection] = SimpleQueue()
+        self._processes: dict[socket, Any] = {}
+        self._idle: SimpleQueue[socket] = SimpleQueue()
         # A fork saves each worker the imports, but is safe only while there are no other threads.
         may_fork = sys.platform == "linux" and threading.active_count() == 1
+        if may_fork:
+            startup.import_for_workers()
         for _ in range(n_workers):
             self._idle.put(self._start("fork" if may_fork else "spawn"))
         self._waiters = ThreadPoolExecutor(n_workers)
 
-    def _start(self, method: str) -> Connection:
+    def _start(self, method: str) -> socket:
         context: Any = multiprocessing.get_context(method)
-        ours, theirs = context.Pipe()
+        ours, theirs = socketpair()
         inherited = [ours, *self._processes] if method == "fork" else []
         arguments = (theirs, inherited, not self._processes)
         process = context.Process(target=_serve, args=arguments, daemon=True)
@@ -85,9 +90,9 @@ class _Processes(Workers):
         try:
             for _ in range(2):
                 try:
-                    pipe.send(task)
-                    result, error = pipe.recv()
-                except (EOFError, OSError):
+                    _send(pipe, task)
+                    result, error = _receive(pipe)
+                except _BROKEN_PIPE:
                     if self._closed:
                         raise
                     console.say("warning: a worker died, so another takes its place")
@@ -112,25 +117,42 @@ class _Processes(Workers):
             pipe.close()
 
 
-def _serve(pipe: Connection, inherited: list[Connection], is_first: bool) -> None:
+def _serve(pipe: socket, inherited: list[socket], is_first: bool) -> None:
     """A worker's life. It ends when the command's end of the pipe closes, however that happens."""
     for other in inherited:
         other.close()
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the command to handle
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    startup.import_xgboost_alone()
     try:
         with console.notices(compiling=is_first):
             while True:
-                pipe.send(_attempt(pipe.recv()))
-    except (EOFError, OSError):
+                _send(pipe, _attempt(_receive(pipe)))
+    except _BROKEN_PIPE:
         pass
+
+
+def _send(pipe: socket, message: Any) -> None:
+    # Streamed, so that a large result is not copied on either side.
+    with pipe.makefile("wb") as stream:
+        pickle.dump(message, stream, protocol=5)
+
+
+def _receive(pipe: socket) -> Any:
+    with pipe.makefile("rb") as stream:
+        return pickle.load(stream)
 
 
 def _attempt(task: Callable[[], Any]) -> tuple[Any, Exception | None]:
     try:
         return task(), None
-    except Exception as error:
+    except (FlavtagError, OSError) as error:
         return None, error
+    except Exception as error:
+        # Any other type may not survive pickling, and its traceback would not.
+        stand_in = RuntimeError(repr(error))
+        stand_in.add_note(traceback.format_exc())
+        return None, stand_in
 
 
 class _Cluster(Workers):

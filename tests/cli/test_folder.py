@@ -84,7 +84,7 @@ def test_a_later_command_overwrites_neither_an_output_nor_a_strangers_file(run, 
     assert first_events() == expected
 
 
-@pytest.mark.parametrize("step", ["inspect", "process"])
+@pytest.mark.parametrize("step", ["begin", "_process_chunk"])
 def test_an_output_that_another_command_wrote_meanwhile_is_kept(
     run, events, monkeypatch, capsys, step
 ):

@@ -50,6 +50,21 @@ def test_a_workers_warning_is_said_once(run, capsys):
     assert len(flavtag.read("out.root")) == 2400
 
 
+def test_small_files_go_whole_to_a_worker_each_and_a_bad_one_fails_alone(run, events, capsys):
+    for number, size in enumerate((500, 0, 900, 30, 500)):
+        flavtag.write(events[:size], f"part{number}.parquet")
+    Path("part1a.parquet").write_bytes(b"PAR1")
+    Path("part5.parquet").touch()
+    for workers in (1, 2):
+        options = f"-o out{workers} --workers {workers} --jets 2 --chunk-size 200"
+        assert run(f"tag part*.parquet {options}") == 1
+        said = capsys.readouterr()
+        assert "1930 tagged events in 5 files" in said.out
+        assert "2 files failed" in said.err
+    one, two = ({f.name: f.read_bytes() for f in Path(out).iterdir()} for out in ("out1", "out2"))
+    assert one == two
+
+
 def test_a_task_that_kills_its_workers_fails_alone():
     with closing(start_workers(2, None)) as workers:
         fatal = workers.submit(signal.raise_signal, signal.SIGKILL)
@@ -57,7 +72,7 @@ def test_a_task_that_kills_its_workers_fails_alone():
         others = [workers.submit(operator.neg, k) for k in range(4)]
         with pytest.raises(flavtag.FlavtagError, match="died"):
             fatal()
-        with pytest.raises(ZeroDivisionError):
+        with pytest.raises(RuntimeError, match="ZeroDivisionError"):
             wrong()
         assert [wait() for wait in others] == [0, -1, -2, -3]
 
@@ -81,7 +96,9 @@ def half_way():
 def test_a_killed_worker_is_replaced(half_way, tagged):
     command, (worker, _) = half_way
     worker.kill()
-    assert "a worker died" in command.communicate(timeout=300)[1]
+    said = command.communicate(timeout=300)[1]
+    assert "a worker died" in said
+    assert "Traceback" not in said
     assert command.returncode == 0
     assert_complete(tagged)
 
@@ -139,5 +156,5 @@ def test_scheduler_names_the_missing_extra(run, monkeypatch, capsys):
     ],
 )
 def test_parts_begin_where_reading_can(n_events, entry_points, cuts):
-    parts = tasks.ranges(tasks.Contents("", n_events, False, entry_points), 10)
+    parts = tasks.ranges(tasks.Contents("", n_events, entry_points), 10)
     assert parts == (cuts and list(map(range, cuts[:-1], cuts[1:])))
