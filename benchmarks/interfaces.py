@@ -1,8 +1,8 @@
-"""Time what users wait for besides the chain itself: start-up, files, the command, the simulation.
+"""Time what users wait for besides the chain itself: start-up, the command, the simulation.
 
     python benchmarks/interfaces.py
 
-The ROOT rows need FLAVTAG_REFERENCE_DATA. Peak memory is read with the `resource` module.
+Peak memory is read with the `resource` module.
 """
 
 import os
@@ -14,11 +14,9 @@ import warnings
 from pathlib import Path
 
 import numpy as np
-import uproot
 from speed import best_times
 
 import flavtag
-from flavtag.io.root import Entries
 from flavtag.simulation import DETECTORS, PROCESSES
 from flavtag.simulation.generator import Generator, generator_record
 from flavtag.simulation.response import detect
@@ -50,7 +48,6 @@ def command_line(folder):
         if size == 1000:
             command("tag, 1000 events, first run", *tag, **cache)
         command(f"tag, {size} events", *tag, **cache)
-    command(f"tag, {size} events, --workers 2", *tag, "--workers", 2, **cache)
 
 
 def functions(folder):
@@ -60,26 +57,6 @@ def functions(folder):
         jobs = {size: lambda n=size: flavtag.tag(flavtag.reconstruct(events[:n], CHAIN))}
         seconds = best_times(jobs, 3)[size]
         print(f"  {size:>7} events{1e3 * seconds:10.1f} ms{1e6 * seconds / size:10.1f} us an event")
-
-
-def readers(reference):
-    print("read, beside uproot on the same branches (CPU time)")
-    for name, tree in (
-        ("delphes/idea_zbb.root", "Delphes"),
-        ("public/edm4hep/test_FCC_Winter2023.root", "events"),
-    ):
-        path = Path(reference, name)
-        with flavtag.io.open_events(path) as file:
-            entries = Entries(file._source.branches, 0, len(file))
-            file._source.convert(entries, file.b_field)
-
-        def with_uproot(path=path, tree=tree, branches=tuple(entries._read)):
-            with uproot.open(path) as file:
-                file[tree].arrays(filter_name=branches.__contains__)
-
-        times = best_times({"ours": lambda path=path: flavtag.read(path), "uproot": with_uproot})
-        ratio = times["ours"] / times["uproot"]
-        print(f"  {path.name:<28}{1e3 * times['ours']:8.0f} ms{ratio:7.2f} x uproot")
 
 
 def simulation():
@@ -100,6 +77,4 @@ if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as temporary:
         command_line(Path(temporary))
         functions(Path(temporary))
-    if "FLAVTAG_REFERENCE_DATA" in os.environ:
-        readers(os.environ["FLAVTAG_REFERENCE_DATA"])
     simulation()

@@ -3,6 +3,7 @@ from . import errors as errors
 from . import io as io
 from . import jets as jets
 from . import plot as plot
+from . import processor as processor
 from . import simulation as simulation
 from . import tagging as tagging
 from . import truth as truth

@@ -32,6 +32,7 @@ def test_public_names():
             "io",
             "jets",
             "plot",
+            "processor",
             "simulation",
             "tagging",
             "truth",
