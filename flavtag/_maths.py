@@ -3,6 +3,8 @@
 import math
 from typing import TypeAlias
 
+import numpy as np
+
 from flavtag._jit import Array, Row, helper, inline
 
 Vector: TypeAlias = tuple[float, float, float]
@@ -139,18 +141,6 @@ def chi2_probability(chi2: float, ndf: int) -> float:
     return total if total < 1.0 else 1.0
 
 
-@helper
-def sort_by_energy(particles: Array, members: Array) -> None:
-    """Order indices by falling energy, so that greedy steps ignore the order of the input."""
-    for k in range(1, len(members)):
-        moving = members[k]
-        slot = k
-        while slot > 0 and particles[members[slot - 1]].energy < particles[moving].energy:
-            members[slot] = members[slot - 1]
-            slot -= 1
-        members[slot] = moving
-
-
 @inline
 def fill(array: Array, value: float) -> None:
     # Slice assignment does the same, but takes far longer to compile.
@@ -170,17 +160,39 @@ def within(offsets: Array, number: int) -> slice:
     return slice(offsets[number], offsets[number + 1])
 
 
-@helper
-def order_by(keys: Array, order: Array) -> None:
-    """Fill `order` with the indices that sort `keys`: Shell's sort, which compiles in no time."""
-    for k in range(len(order)):
-        order[k] = k
-    gap = len(order)
+@inline
+def hash_slot(values: tuple[float, ...], n_slots: int) -> int:
+    """Where some numbers go in a hash table whose size is a power of 2."""
+    bits = np.uint64(0)
+    for value in values:
+        bits = (bits ^ np.float64(value).view(np.uint64)) * np.uint64(0x9E3779B97F4A7C15)
+        bits ^= bits >> np.uint64(32)
+    return int(np.int64(bits) & (n_slots - 1))
+
+
+@inline
+def _sort(indices: Array, keys: Array, sign: float) -> None:
+    """Shell's sort, which compiles in no time."""
+    gap = len(indices)
     while gap > 1:
         gap = gap // 3 | 1
-        for k in range(gap, len(order)):
-            moving, slot = order[k], k
-            while slot >= gap and keys[order[slot - gap]] > keys[moving]:
-                order[slot] = order[slot - gap]
+        for k in range(gap, len(indices)):
+            moving, slot = indices[k], k
+            while slot >= gap and sign * keys[indices[slot - gap]] > sign * keys[moving]:
+                indices[slot] = indices[slot - gap]
                 slot -= gap
-            order[slot] = moving
+            indices[slot] = moving
+
+
+@helper
+def sort_by_energy(particles: Array, members: Array) -> None:
+    """Order indices by falling energy, so that greedy steps ignore the order of the input."""
+    _sort(members, particles["energy"], -1.0)
+
+
+@helper
+def order_by(keys: Array, order: Array) -> None:
+    """Fill `order` with the indices that sort `keys`."""
+    for k in range(len(order)):
+        order[k] = k
+    _sort(order, keys, 1.0)

@@ -3,6 +3,7 @@
 import dataclasses
 import difflib
 import numbers
+import re
 from collections.abc import Iterator, Mapping
 from typing import Any, Literal, Self, get_args, get_origin
 
@@ -37,7 +38,8 @@ class Settings:
                 continue
             accepted, wanted = _ACCEPTED.get(kind, (kind, f"a {kind.__name__}"))
             if not isinstance(value, accepted) or (isinstance(value, bool) and kind is not bool):
-                raise FlavtagError(f"setting {field.name} must be {wanted}, not {value!r}")
+                cure = ": write it without quotes" * (isinstance(value, str) and kind in _ACCEPTED)
+                raise FlavtagError(f"setting {field.name} must be {wanted}, not {value!r}{cure}")
             if kind in _ACCEPTED:
                 if not value >= 0:
                     raise FlavtagError(f"setting {field.name} must be 0 or more, not {value!r}")
@@ -58,7 +60,10 @@ class Settings:
             if isinstance(current, Settings) and isinstance(value, Mapping):
                 value = current.updated(value, f"{_prefix}{name}.")
             values[name] = value
-        return dataclasses.replace(self, **values)
+        try:
+            return dataclasses.replace(self, **values)
+        except FlavtagError as error:
+            raise FlavtagError(re.sub("^setting ", f"setting {_prefix}", str(error))) from None
 
     def _hint(self, name: str, known: list[str]) -> str:
         nested = [path for path, _ in leaves(self.to_dict()) if path.endswith(f".{name}")]

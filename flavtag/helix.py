@@ -38,8 +38,9 @@ class Residual(NamedTuple):
     var_z: float
     gradient_across: Vector  # by the point's x, y and z
     gradient_z: Vector
-    # Covariances of the two distances with the track's azimuth there, and with tan_lambda.
+    # Covariances of the two distances with the track's azimuth there, omega and tan_lambda.
     cov_azimuth: tuple[float, float]
+    cov_omega: tuple[float, float]
     cov_dip: tuple[float, float]
 
 
@@ -107,6 +108,7 @@ def residual(track: Row, point: Vector) -> Residual:
         (-near.sin, near.cos, 0.0),
         (-slope * near.cos, -slope * near.sin, 1.0),
         (t0 * ca0 + t1 * ca1 + t2 * ca2, t0 * cz0 + t1 * cz1 + t2 * cz2),
+        (ca2, cz2),
         (ca4, cz4),
     )
 

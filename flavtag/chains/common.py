@@ -24,16 +24,8 @@ def without_results(jet_fields: dict[str, flat.Column]) -> dict[str, flat.Column
     return {name: column for name, column in jet_fields.items() if name not in _MADE_BY_FLAVTAG}
 
 
-def _any_in(offsets: Array, mask: Array) -> Array:
-    return np.diff(np.searchsorted(np.flatnonzero(mask), offsets)) > 0
-
-
 def flag_particles(particles: Particles) -> Array:
-    tracks, neutrals = particles.tracks, particles.neutrals
-    status = np.zeros(len(tracks.offsets) - 1, np.int16)
-    status[_any_in(tracks.offsets, ~tracks.rows["usable"])] |= Status.BAD_TRACKS
-    status[_any_in(neutrals.offsets, ~particles.use_neutral)] |= Status.BAD_NEUTRALS
-    return status
+    return particles.status("usable")
 
 
 def taggable(jets: Jets, tracks: Tracks, status: Array, min_tracks: int) -> Array:

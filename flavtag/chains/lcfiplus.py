@@ -24,6 +24,7 @@ from flavtag.records.vertices import vertex_lists
 from flavtag.truth import flavors_of
 from flavtag.vertexing.primary import PrimarySettings, tear_down
 from flavtag.vertexing.refiner import RefinerSettings, refine
+from flavtag.vertexing.refit import with_refits
 from flavtag.vertexing.secondary import BuildUp, SecondarySettings, build_up
 
 
@@ -41,6 +42,7 @@ class LCFIPlus(Settings):
     n_jets: int | None = None  # leave out both this and y_cut only to bring your own jets
     y_cut: float | None = None  # stop merging once every y exceeds it; n_jets is then a minimum
     remove_isolated: bool = False  # leave isolated leptons and photons out of the jets
+    refit_tracks: bool = False  # give every vertex its tracks' momenta, refitted to it
     primary: PrimarySettings = dataclasses.field(default_factory=PrimarySettings)
     secondary: SecondarySettings = dataclasses.field(default_factory=SecondarySettings)
     isolation: IsolationSettings = dataclasses.field(default_factory=IsolationSettings)
@@ -94,13 +96,18 @@ class LCFIPlus(Settings):
             event_fields = {"y_merge": np.zeros((len(events), N_Y_VALUES))}
 
         refined = refine(tracks, found.primary, found.vertices, found.v0s, jets, self.refiner)
-        jet_fields["vertices"] = vertex_lists(refined, tracks, jets.events())
+        vertex_fields = found.fields(tracks, self.secondary)
+        in_jets = flat.nest(jets.offsets, vertex_lists(refined, tracks, jets.events()))
+        if self.refit_tracks:
+            vertex_fields = {name: with_refits(tracks, v) for name, v in vertex_fields.items()}
+            in_jets = with_refits(tracks, in_jets)
+        jet_fields["vertices"] = in_jets.content
         jet_fields["taggable"] = taggable(jets, tracks, status, 1)
         if "true_hadrons" in events:
             axes = Momenta(jets.offsets, jets.rows)
             jet_fields["true_flavor"] = flavors_of(axes, events["true_hadrons"])
         return {
-            **found.fields(tracks, self.secondary),
+            **vertex_fields,
             "jets": flat.nest(jets.offsets, flat.records(jet_fields, "Jet")),
             "excluded": particles.left_out(),
             **event_fields,

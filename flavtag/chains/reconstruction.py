@@ -35,6 +35,6 @@ def reconstruct(
     fields = chain.run(flat.Columns(events, "events"), jets, exclude)
     warn_flags(fields["status"])
     for name in _OF_SOME_CHAINS:
-        if name in events.fields and name not in fields and "chain" in flat.notes_of(events):
+        if name in events.fields and name not in fields and "excluded" in events.fields:
             events = ak.without_field(events, name)  # an earlier run of another chain left it
     return flat.with_fields(events, fields, chain=chain.name, settings=chain.to_dict(), tagger=None)

@@ -19,6 +19,7 @@ from flavtag.records import flat
 from flavtag.records.jets import Jets, Links
 from flavtag.records.particles import MOMENTUM
 from flavtag.records.status import Status
+from flavtag.records.tracks import MAX_TRACKS
 from flavtag.records.vertices import (
     Vertices,
     empty_vertices,
@@ -142,7 +143,7 @@ def cluster(
     neutrals = Links(neutrals.offsets[: made + 1], neutrals.indices)
     fields: dict[str, flat.Column] = {"y_merge": y}
     if metric.has_beam:
-        fields["beam"] = particles.outside(jets, neutrals, status != _TOO_LARGE)
+        fields["beam"] = particles.outside(jets, neutrals)
     return Clustered(jets, neutrals, status, fields)
 
 
@@ -168,7 +169,7 @@ def _cluster_events(
         of_tracks = within(particles.tracks.offsets, event)
         of_neutrals = within(particles.neutrals.offsets, event)
         tracks, neutrals = particles.tracks.rows[of_tracks], particles.neutrals.rows[of_neutrals]
-        if len(tracks) + len(neutrals) > most:
+        if len(tracks) > MAX_TRACKS or len(tracks) + len(neutrals) > most:
             out.status[event] = _TOO_LARGE
             continue
         # Each particle's seed, then its cluster, and at last its jet.

@@ -11,7 +11,18 @@ import awkward as ak
 import numpy as np
 
 from flavtag._jit import Array, Row, helper, inline, kernel
-from flavtag._maths import AT_REST, FourVector, fill, order_by, plus, rapidity, within
+from flavtag._maths import (
+    AT_REST,
+    FourVector,
+    fill,
+    hash_slot,
+    momentum,
+    order_by,
+    plus,
+    rapidity,
+    spatial,
+    within,
+)
 from flavtag._settings import Settings, as_row
 from flavtag.jets.particles import MAX_PARTICLES
 from flavtag.records import flat
@@ -21,16 +32,19 @@ from flavtag.records.particles import (
     MOMENTUM,
     Momenta,
     delta_r2,
+    is_valid,
     momentum_fields,
     pack_momenta,
 )
 from flavtag.records.status import Status, warn_flags
 
-MAX_CONES = 4000  # stable ones; past this an event is flagged, and has no jets
+MAX_CONES = 16_000  # stable ones; past this an event is flagged, and has no jets
 _MAX_ITERATIONS = 50
+_WORD = 63  # bits used of a signed integer
+_SLOTS_PER_PARTICLE = 4
 _TOO_LARGE = Status.TOO_LARGE
 
-# A particle, or a cone whose particles lie in first : last of those sorted by rapidity.
+# A particle, or a cone whose particles lie in words first : last of its bits.
 _AXIS = np.dtype(
     [
         *((name, "f8") for name in (*CARTESIAN, "pt", "rapidity", "phi")),
@@ -55,15 +69,18 @@ def midpoint_cone(particles: ak.Array, settings: ConeSettings | None = None) -> 
     """Each event's jets, by falling pT, with the indices of their `constituents`."""
     packed = pack_momenta(particles, "particles")
     jets, status = cone_jets(packed, settings or ConeSettings())
-    warn_flags(status)
+    warn_flags(status | packed.status())
     fields = momentum_fields(jets.rows) | {"constituents": jets.tracks.column()}
     return flat.wrap(flat.nest(jets.offsets, flat.records(fields, "Jet")))
 
 
 class _Event(NamedTuple):
     particles: Array  # by rising rapidity
+    rapidity: Array  # theirs again, so that scans vectorise
+    phi: Array
     cones: Array
-    holds: Array  # for each cone and particle, whether it is inside
+    holds: Array  # for each cone, a bit for each particle inside
+    visited: Array  # a hash table of the places that cones have moved through
 
 
 def cone_jets(particles: Momenta, settings: ConeSettings) -> tuple[Jets, Array]:
@@ -76,7 +93,12 @@ def cone_jets(particles: Momenta, settings: ConeSettings) -> tuple[Jets, Array]:
     )
     most = min(int(np.diff(particles.offsets).max(initial=0)), MAX_PARTICLES)
     work = _Event(
-        np.empty(most, _AXIS), np.empty(MAX_CONES + 1, _AXIS), np.empty((MAX_CONES + 1, most), bool)
+        np.empty(most, _AXIS),
+        np.empty(most),
+        np.empty(most),
+        np.empty(MAX_CONES + 1, _AXIS),
+        np.empty((MAX_CONES + 1, most // _WORD + 1), np.int64),
+        np.empty(2 * _SLOTS_PER_PARTICLE * most + 1, MOMENTUM),
     )
     _cluster_events(particles, as_row(settings), work, jets, status)
     made = jets.offsets[-1]
@@ -98,7 +120,19 @@ def _cluster_events(
         size = (
             _sort_particles(given, rapidities, order, work.particles) if len(given) <= most else 0
         )
-        this = _Event(work.particles[:size], work.cones, work.holds)
+        for k in range(size):
+            work.rapidity[k], work.phi[k] = work.particles[k].rapidity, work.particles[k].phi
+        n_slots = 1
+        while n_slots < _SLOTS_PER_PARTICLE * size:
+            n_slots *= 2
+        this = _Event(
+            work.particles[:size],
+            work.rapidity,
+            work.phi,
+            work.cones,
+            work.holds,
+            work.visited[:n_slots],
+        )
         if len(given) <= most:
             n_cones = _find_stable_cones(this, cuts)
         if n_cones < 0:
@@ -131,8 +165,7 @@ def _sort_particles(given: Array, rapidities: Array, order: Array, particles: Ar
     for k in range(len(given)):
         _set_axis(particles[0], plus(AT_REST, given[k]))
         valid = (
-            math.isfinite(particles[0].rapidity + particles[0].pt + given[k].energy)
-            and particles[0].pt > 0.0
+            is_valid(given[k]) and particles[0].pt > 0.0 and math.isfinite(particles[0].rapidity)
         )
         rapidities[k], size = particles[0].rapidity if valid else math.inf, size + valid
     order_by(rapidities, order[: len(given)])
@@ -150,31 +183,71 @@ def _first_above(particles: Array, bound: float) -> int:
     return low
 
 
+@inline
+def _lowest_bit(word: int) -> int:
+    """Its place, read from the exponent of its value as a double."""
+    return int(np.float64(word & -word).view(np.int64) >> 52) - 1023
+
+
+@helper
+def _total(event: _Event, a: int, b: int) -> FourVector:
+    """The sum over the particles in both of two cones, which may be the same."""
+    total, one, other = AT_REST, event.cones[a], event.cones[b]
+    for w in range(max(one.first, other.first), min(one.last, other.last)):
+        word = event.holds[a, w] & event.holds[b, w]
+        while word:
+            total = plus(total, event.particles[w * _WORD + _lowest_bit(word)])
+            word &= word - 1
+    return total
+
+
+@inline
+def _collect(event: _Event, c: int, radius: float) -> None:
+    """Set a cone's bits from its axis."""
+    cone = event.cones[c]
+    low = _first_above(event.particles, cone.rapidity - radius)
+    high = _first_above(event.particles, cone.rapidity + radius)
+    cone.first, cone.last = low // _WORD, (high + _WORD - 1) // _WORD
+    centre, azimuth = cone.rapidity, cone.phi
+    for w in range(cone.first, cone.last):
+        start, stop, word = max(w * _WORD, low), min((w + 1) * _WORD, high), 0
+        rapidities, phis = event.rapidity[start:stop], event.phi[start:stop]
+        for k in range(len(phis)):
+            word |= int(delta_r2(rapidities[k], phis[k], centre, azimuth) < radius**2) << k
+        event.holds[c, w] = word << (start - w * _WORD)
+
+
+@inline
+def _forget(visited: Array) -> None:
+    fill(visited["px"], math.nan)
+
+
 @helper
 def _add_cone(event: _Event, n_cones: int, start: FourVector, cuts: Row) -> int:
     """Move a cone until it is stable, and keep it if it is new. Return the number of cones."""
-    particles, cone, stable = event.particles, event.cones[n_cones], False
-    _set_axis(cone, start)
+    cone, total, stable = event.cones[n_cones], start, False
     for _ in range(_MAX_ITERATIONS):
-        cone.first = _first_above(particles, cone.rapidity - cuts.radius)
-        cone.last = _first_above(particles, cone.rapidity + cuts.radius)
-        total = AT_REST
-        for k in range(cone.first, cone.last):
-            if _apart2(particles[k], cone) < cuts.radius**2:
-                total = plus(total, particles[k])
+        # Most cones soon join the path of an earlier one, and would only end where it did.
+        place = event.visited[hash_slot(spatial(total), len(event.visited))]
+        if momentum(place) == spatial(total):
+            return n_cones
+        place.px, place.py, place.pz = spatial(total)
+        _set_axis(cone, total)
+        _collect(event, n_cones, cuts.radius)
+        total = _total(event, n_cones, n_cones)
         stable = total[0] == cone.px and total[1] == cone.py and total[2] == cone.pz
         if stable or total[3] == 0.0:
             break
-        _set_axis(cone, total)
+    else:
+        _forget(event.visited)  # a cone that joins this path later may still reach its end
     if not stable or cone.pt < cuts.min_cone_pt:
         return n_cones
     for c in range(n_cones):
         if event.cones[c].px == cone.px and event.cones[c].py == cone.py:
             return n_cones
     holds = event.holds[n_cones]
-    fill(holds[: len(particles)], False)
-    for k in range(cone.first, cone.last):
-        holds[k] = _apart2(particles[k], cone) < cuts.radius**2
+    fill(holds[: cone.first], 0)
+    fill(holds[cone.last : len(event.particles) // _WORD + 1], 0)
     return n_cones + 1
 
 
@@ -182,6 +255,7 @@ def _add_cone(event: _Event, n_cones: int, start: FourVector, cuts: Row) -> int:
 def _find_stable_cones(event: _Event, cuts: Row) -> int:
     """From each seed, then from midway between each two cones. -1 if there are too many."""
     n_cones = 0
+    _forget(event.visited)
     for k in range(len(event.particles)):
         if event.particles[k].pt > cuts.min_seed_pt:
             n_cones = _add_cone(event, n_cones, plus(AT_REST, event.particles[k]), cuts)
@@ -199,12 +273,8 @@ def _find_stable_cones(event: _Event, cuts: Row) -> int:
 
 @helper
 def _recompute(event: _Event, c: int, keys: Array) -> None:
-    cone, total = event.cones[c], AT_REST
-    for k in range(cone.first, cone.last):
-        if event.holds[c, k]:
-            total = plus(total, event.particles[k])
-    _set_axis(cone, total)
-    keys[c] = cone.pt
+    _set_axis(event.cones[c], _total(event, c, c))
+    keys[c] = event.cones[c].pt
 
 
 @helper
@@ -214,31 +284,33 @@ def _split_and_merge(event: _Event, n_cones: int, cuts: Row, keys: Array) -> Non
     for c in range(n_cones):
         keys[c] = cones[c].pt
     while True:
-        hard = -1
+        hard, highest = -1, 0.0
         for c in range(n_cones):
-            if keys[c] > 0.0 and (hard < 0 or keys[c] > keys[hard]):
-                hard = c
+            if keys[c] > highest:
+                hard, highest = c, keys[c]
         if hard < 0:
             return
-        a, soft = cones[hard], -1
+        a, soft, highest = cones[hard], -1, 0.0
         for c in range(n_cones):
-            if c != hard and keys[c] > (keys[soft] if soft >= 0 else 0.0):
-                for k in range(max(a.first, cones[c].first), min(a.last, cones[c].last)):
-                    if holds[hard, k] and holds[c, k]:
-                        soft = c
+            if keys[c] > highest and c != hard:
+                for w in range(max(a.first, cones[c].first), min(a.last, cones[c].last)):
+                    if holds[hard, w] & holds[c, w]:
+                        soft, highest = c, keys[c]
                         break
         if soft < 0:
             keys[hard] = -keys[hard]
             continue
-        b, shared = cones[soft], AT_REST
-        for k in range(b.first, b.last):
-            if holds[hard, k] and holds[soft, k]:
-                shared = plus(shared, particles[k])
+        b, shared = cones[soft], _total(event, hard, soft)
         merge = math.hypot(shared[0], shared[1]) > cuts.merge_fraction * b.pt
-        for k in range(b.first, b.last):
-            if holds[soft, k] and (merge or holds[hard, k]):
-                holds[hard, k] = merge or _apart2(particles[k], a) <= _apart2(particles[k], b)
-                holds[soft, k] = not holds[hard, k]
+        for w in range(b.first, b.last):
+            if merge:
+                holds[hard, w], holds[soft, w] = holds[hard, w] | holds[soft, w], 0
+            word = holds[hard, w] & holds[soft, w]
+            while word:
+                particle = particles[w * _WORD + _lowest_bit(word)]
+                loser = soft if _apart2(particle, a) <= _apart2(particle, b) else hard
+                holds[loser, w] ^= word & -word
+                word &= word - 1
         if merge:
             a.first, a.last = min(a.first, b.first), max(a.last, b.last)
         _recompute(event, hard, keys)
@@ -251,7 +323,9 @@ def _store_jet(event: _Event, c: int, order: Array, number: int, out: Jets) -> N
     jet = out.rows[slot]
     jet.px, jet.py, jet.pz, jet.energy = plus(AT_REST, cone)
     end = links.offsets[slot]
-    for k in range(cone.first, cone.last):
-        if event.holds[c, k]:
-            links.indices[end], end = order[k], end + 1
+    for w in range(cone.first, cone.last):
+        word = event.holds[c, w]
+        while word:
+            links.indices[end], end = order[w * _WORD + _lowest_bit(word)], end + 1
+            word &= word - 1
     links.offsets[slot + 1], out.offsets[number + 1] = end, slot + 1

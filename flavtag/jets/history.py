@@ -32,7 +32,8 @@ def merge_history(
     particles, origins, seeds = pack_inputs(tracks, neutrals, primary, vertices, exclude)
     history = empty_history(particles)
     stop = Stop.checked(n_jets, 0.0 if n_jets is None else None)
-    warn_flags(cluster(particles, origins, seeds, stop, settings or JetSettings(), history).status)
+    found = cluster(particles, origins, seeds, stop, settings or JetSettings(), history)
+    warn_flags(found.status | particles.status())
     offsets, steps = history.offsets, history.steps[: history.offsets[-1]]
     merges = {
         "kept": steps["kept"].astype(np.int32),

@@ -10,8 +10,9 @@ import numpy as np
 from flavtag._jit import Array, Row, helper, kernel
 from flavtag._maths import dot, momentum, norm, within
 from flavtag._settings import Settings, as_row
-from flavtag.jets.particles import MAX_PARTICLES, Particles, select_particles
+from flavtag.jets.particles import Particles, select_particles
 from flavtag.records import flat
+from flavtag.records.status import warn_flags
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -33,6 +34,7 @@ def find_isolated(
     Where a file has no particle identity, any isolated track or neutral counts.
     """
     particles = select_particles(tracks, neutrals)
+    warn_flags(particles.status())
     return flat.wrap(isolation_masks(tracks, neutrals, particles, settings or IsolationSettings()))
 
 
@@ -67,8 +69,6 @@ def _isolate_events(
     tracks, neutrals = particles.tracks, particles.neutrals
     for event in range(len(tracks.offsets) - 1):
         charged, neutral = within(tracks.offsets, event), within(neutrals.offsets, event)
-        if charged.stop - charged.start + neutral.stop - neutral.start > MAX_PARTICLES:
-            continue
         for t in range(charged.start, charged.stop):
             if leptons[t] and tracks.rows[t].energy > cuts.min_lepton_energy:
                 track_mask[t] = _isolate(

@@ -19,6 +19,7 @@ from flavtag.records.particles import (
     nearest_in_angle,
     nearest_in_delta_r,
 )
+from flavtag.records.status import warn_flags
 
 DEFAULT_MAX_ANGLE = 1.0
 
@@ -38,7 +39,9 @@ def match_particles(
     goes to the nearest jet within `max_angle`, in rad, or within a delta R of `cone` if given.
     """
     source = flat.Collection(jets, "jets")
-    fields = matched_fields(source, select_particles(tracks, neutrals, exclude), max_angle, cone)
+    particles = select_particles(tracks, neutrals, exclude)
+    fields = matched_fields(source, particles, max_angle, cone)
+    warn_flags(particles.status())
     return flat.wrap(flat.nest(source.offsets, flat.records(fields, "Jet")))
 
 

@@ -9,9 +9,11 @@ from flavtag.errors import FlavtagError
 from flavtag.records import flat
 from flavtag.records.jets import Jets, Links
 from flavtag.records.particles import Momenta, pack_momenta
-from flavtag.records.tracks import Tracks, pack_tracks
+from flavtag.records.status import Status
+from flavtag.records.tracks import MAX_TRACKS, Tracks, pack_tracks
 
-MAX_PARTICLES = 15_000  # past this an event is flagged, and has no jets
+# Past this an event is flagged, and has no jets. The engine's indices have 16 bits.
+MAX_PARTICLES = 40_000
 
 
 class Particles(NamedTuple):
@@ -22,18 +24,23 @@ class Particles(NamedTuple):
     use_track: Array
     use_neutral: Array
 
+    def status(self, needed: str = "has_momentum") -> Array:
+        """Each event's flags for its size, its neutrals, and tracks that lack what is `needed`."""
+        too_large = _too_large(self.tracks, self.neutrals) * np.int16(Status.TOO_LARGE)
+        return self.tracks.status(needed) | self.neutrals.status() | too_large
+
     def left_out(self) -> flat.Column:
         """The indices of the particles not to use."""
         return self._listed(~self.use_track, ~self.use_neutral)
 
-    def outside(self, jets: Jets, neutrals: Links, events: Array) -> flat.Column:
-        """The indices of the particles to use that are in no jet, for a mask of events."""
+    def outside(self, jets: Jets, neutrals: Links) -> flat.Column:
+        """The indices of the particles to use that are in no jet."""
         masks = []
         for offsets, use, links in (
             (self.tracks.offsets, self.use_track, jets.tracks),
             (self.neutrals.offsets, self.use_neutral, neutrals),
         ):
-            masks.append(use & np.repeat(events, np.diff(offsets)))
+            masks.append(use.copy())
             masks[-1][links.flat_indices(offsets[jets.events()])] = False
         return self._listed(*masks)
 
@@ -46,6 +53,11 @@ class Particles(NamedTuple):
         )
 
 
+def _too_large(tracks: Tracks, neutrals: Momenta) -> Array:
+    n_tracks = np.diff(tracks.offsets)
+    return (n_tracks > MAX_TRACKS) | (n_tracks + np.diff(neutrals.offsets) > MAX_PARTICLES)
+
+
 def _indices(offsets: Array, mask: Array) -> Links:
     chosen = np.flatnonzero(mask)
     new_offsets = np.searchsorted(chosen, offsets)
@@ -53,11 +65,17 @@ def _indices(offsets: Array, mask: Array) -> Links:
 
 
 def select_particles(tracks: Any, neutrals: Any, *masks: Any) -> Particles:
-    """Particles with a valid momentum that none of the masks, which may be None, leaves out."""
+    """Particles with a valid momentum that none of the masks, which may be None, leaves out.
+
+    None of an event that is too large is used, so that it costs no time.
+    """
     tracks, neutrals = pack_tracks(tracks), pack_momenta(neutrals, "neutrals")
     flat.check_same_events(tracks=tracks.offsets, neutrals=neutrals.offsets)
     use = {"tracks": tracks.rows["has_momentum"].copy(), "neutrals": neutrals.valid()}
     offsets = {"tracks": tracks.offsets, "neutrals": neutrals.offsets}
+    if (too_large := _too_large(tracks, neutrals)).any():
+        for name in use:
+            use[name] &= ~np.repeat(too_large, np.diff(offsets[name]))
     for mask in masks:
         if mask is None:
             continue

@@ -30,7 +30,7 @@ def cluster_jets(
     """
     inputs = pack_inputs(tracks, neutrals, primary, vertices, exclude)
     found = cluster(*inputs, Stop.checked(n_jets, y_cut), settings or JetSettings())
-    warn_flags(found.status)
+    warn_flags(found.status | inputs[0].status())
     jets = flat.nest(found.jets.offsets, flat.records(found.jet_fields(), "Jet"))
     return flat.wrap(flat.records({"jets": jets, **found.event_fields}))
 

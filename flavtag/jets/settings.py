@@ -54,8 +54,9 @@ class JetSettings(Settings):
         for name in ("beam_alpha", "radius"):
             if not 0.0 < getattr(self, name) < math.inf:
                 raise FlavtagError(f"setting {name} must be finite and above 0")
-        if max(self.beta, self.gamma) > _MAX_EXPONENT:
-            raise FlavtagError(f"settings beta and gamma must be at most {_MAX_EXPONENT:g}")
+        for name in ("beta", "gamma"):
+            if getattr(self, name) > _MAX_EXPONENT:
+                raise FlavtagError(f"setting {name} must be at most {_MAX_EXPONENT:g}")
 
     def metric(self) -> Metric:
         has_beam = self.algorithm != "durham" if self.beam_jets is None else self.beam_jets

@@ -6,11 +6,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from awkward.contents import NumpyArray
 
-from flavtag._jit import Array, inline, kernel
+from flavtag._jit import Array, Row, inline, kernel
 from flavtag._maths import dot, momentum, norm
 from flavtag.errors import FlavtagError
 from flavtag.records import flat
+from flavtag.records.status import Status
 
+HUGE = 1e9  # in GeV or mm: beyond it, a number is a placeholder
 CARTESIAN = ("px", "py", "pz", "energy")
 MOMENTUM_NAMES = frozenset((*CARTESIAN, "e", "E", "pt", "phi", "eta", "theta", "mass", "m", "M"))
 MOMENTUM = np.dtype([(name, "f8") for name in CARTESIAN])
@@ -24,10 +26,25 @@ class Momenta(NamedTuple):
 
     def valid(self) -> Array:
         """Which have a finite momentum and a positive energy."""
-        rows = self.rows
-        with np.errstate(invalid="ignore"):
-            total = rows["px"] + rows["py"] + rows["pz"] + rows["energy"]
-        return np.asarray(np.isfinite(total) & (rows["energy"] > 0))
+        valid = np.empty(len(self.rows), bool)
+        _check_momenta(self.rows, valid)
+        return valid
+
+    def status(self) -> Array:
+        """Each event's flag for those that are not valid."""
+        bad = np.diff(np.searchsorted(np.flatnonzero(~self.valid()), self.offsets)) > 0
+        return bad * np.int16(Status.BAD_NEUTRALS)
+
+
+@inline
+def is_valid(p4: Row) -> bool:
+    return p4.energy > 0.0 and abs(p4.px) + abs(p4.py) + abs(p4.pz) + p4.energy < HUGE
+
+
+@kernel
+def _check_momenta(rows: Array, valid: Array) -> None:
+    for k in range(len(rows)):
+        valid[k] = is_valid(rows[k])
 
 
 def cartesian_columns(source: flat.Columns) -> dict[str, flat.Column]:

@@ -10,6 +10,7 @@ from flavtag._maths import Vector, chi2_probability, position, summed
 from flavtag.errors import FlavtagError
 from flavtag.helix import track_chi2
 from flavtag.records import flat
+from flavtag.records.covariance import check_triangle
 from flavtag.records.particles import MOMENTUM, momentum_fields
 from flavtag.records.status import VertexStatus
 from flavtag.records.tracks import Tracks
@@ -103,11 +104,20 @@ def empty_vertices(n_lists: int, max_vertices: int, max_members: int) -> Vertice
     )
 
 
+def vertex_covariances(source: flat.Columns) -> Array:
+    cov = source.matrix("cov", 6)
+    xx, xy, yy, xz, yz, zz = cov.T
+    with np.errstate(all="ignore"):
+        plausible = (xy * xy <= xx * yy) & (xz * xz <= xx * zz) & (yz * yz <= yy * zz)
+    check_triangle(cov, plausible, source.what)
+    return cov
+
+
 def _pack(source: flat.Columns, offsets: Array, n_tracks: Array) -> Vertices:
     rows = np.zeros(len(source), VERTEX)
     for name in ("x", "y", "z"):
         rows[name] = source.floats(name)
-    rows["cov"] = source.matrix("cov", 6)
+    rows["cov"] = vertex_covariances(source)
     rows["chi2"] = source.optional("chi2", np.float64, 0.0)
     rows["status"] = source.optional("status", np.int64, OK)
     if "track_chi2" in source:

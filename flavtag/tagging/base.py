@@ -2,10 +2,12 @@
 
 import abc
 import dataclasses
+import io
 import json
 import zipfile
 from collections.abc import Callable, Iterable, Mapping
 from importlib.metadata import version
+from pathlib import Path
 from typing import Any, ClassVar, Self, TypeAlias
 
 import awkward as ak
@@ -17,6 +19,7 @@ from flavtag.records import flat
 
 FORMAT_VERSION = 1
 _MANIFEST = "tagger.json"
+_NEEDED_INFO = ("settings", "ranges", "checksum", "n_jets")
 OTHER_VARIABLES = "its variables are not the ones that flavtag computes: train it again"
 
 # Told the name of a stage, the steps done, and the steps that it has at most.
@@ -90,17 +93,18 @@ class Tagger(abc.ABC):
 
 
 def read_tagger(path: PathLike, kinds: Mapping[str, type[Tagger]]) -> Tagger:
+    content = io.BytesIO(Path(path).read_bytes())
     try:
-        with zipfile.ZipFile(path) as archive:
+        with zipfile.ZipFile(content) as archive:
             files = {name: archive.read(name) for name in archive.namelist()}
         manifest = json.loads(files[_MANIFEST])
         if manifest["format_version"] > FORMAT_VERSION or manifest["kind"] not in kinds:
             raise FlavtagError(f"it needs flavtag {manifest['flavtag_version']} or later: upgrade")
+        if missing := [name for name in _NEEDED_INFO if name not in manifest["info"]]:
+            raise KeyError(*missing)
         return kinds[manifest["kind"]].from_parts(manifest["info"], manifest["values"], files)
     except FlavtagError as error:
         raise FlavtagError(f"{path}: {error}") from None
-    except OSError:
-        raise
     except Exception as error:
         raise FlavtagError(
             f"{path} is not a flavtag tagger, or is damaged: copy or train it again "

@@ -1,9 +1,11 @@
 """The vertex fitter, and the finders built on it."""
 
 from flavtag.vertexing.fitter import fit_vertex
+from flavtag.vertexing.luminous_region import measure_beamspot
 from flavtag.vertexing.pileup import PileupSettings, find_collisions
 from flavtag.vertexing.primary import PrimarySettings, find_primary
 from flavtag.vertexing.refiner import RefinerSettings, refine_vertices
+from flavtag.vertexing.refit import refit_tracks
 from flavtag.vertexing.secondary import SecondarySettings, find_secondary
 from flavtag.vertexing.svt import SvtSettings, find_jet_vertices
 from flavtag.vertexing.v0 import LOOSE_V0, TIGHT_V0, V0Cuts, identify_v0s
@@ -27,5 +29,7 @@ __all__ = [
     "find_v0s",
     "fit_vertex",
     "identify_v0s",
+    "measure_beamspot",
     "refine_vertices",
+    "refit_tracks",
 ]

@@ -24,8 +24,8 @@ from flavtag.records.vertices import OK, VERTEX, Vertices, adopt_fit, append_ver
 from flavtag.vertexing.fitter import FREE, TOLERANCE, fit, fit_afresh, predict
 from flavtag.vertexing.v0 import v0_species
 
-# Past either limit an event is flagged. Six b jets at 1 TeV have under a hundred displaced tracks.
-MAX_DISPLACED = 400
+# Past either limit an event is flagged. Six b jets at 1 TeV, or pile-up 200, have under a hundred.
+MAX_DISPLACED = 1000
 _MAX_EFFORT = 5_000_000  # tracks tried or fitted while growing: a quarter of a second
 _MAX_CANDIDATES = MAX_DISPLACED * (MAX_DISPLACED - 1) // 2
 _VISITED_SLOTS = 4096

@@ -25,7 +25,8 @@ from flavtag.errors import FlavtagError
 from flavtag.helix import circle_crossings, residual
 from flavtag.records import flat
 from flavtag.records.beamspot import beamspot_rows
-from flavtag.records.status import Status, warn_flags
+from flavtag.records.covariance import full_matrices
+from flavtag.records.status import warn_flags
 from flavtag.records.tracks import Tracks, check_covariance, track_rows
 from flavtag.records.vertices import (
     NOT_CONVERGED,
@@ -38,6 +39,7 @@ from flavtag.records.vertices import (
     empty_vertices,
     place,
     start_list,
+    vertex_covariances,
     vertex_fields,
 )
 
@@ -84,7 +86,7 @@ def fit_vertex(tracks: ak.Array, constraint: Any = None) -> Any:
     packed = Tracks(source.offsets, track_rows(source))
     fitted = empty_vertices(len(constraints), len(constraints), len(source))
     _fit_lists(packed, constraints, fitted)
-    warn_flags(Status.BAD_TRACKS * (fitted.rows["size"] != np.diff(source.offsets)))
+    warn_flags(packed.status())
     result = flat.records(vertex_fields(fitted, packed), "Vertex")
     for offsets in reversed(nesting):
         result = flat.nest(offsets, result)
@@ -100,7 +102,7 @@ def constraint_rows(constraint: Any, n_events: int) -> Array:
         points = flat.Columns(constraint, "constraints")
         if len(points) != n_events:
             raise FlavtagError(f"there are {len(points)} constraints for {n_events} events")
-        matrices = points.matrix("cov", 6)[:, [[0, 1, 3], [1, 2, 4], [3, 4, 5]]]
+        matrices = full_matrices(vertex_covariances(points))
         if not np.isfinite(matrices).all() or (np.linalg.eigvalsh(matrices) <= 0).any():
             raise FlavtagError("a constraint's cov must be positive definite: check its status")
         rows[:, :3] = np.stack([points.floats(name) for name in "xyz"], axis=1)

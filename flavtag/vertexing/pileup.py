@@ -92,7 +92,7 @@ def find_collisions(
     """
     packed = pack_for_fits(tracks)
     found = find_crossing(packed, beamspot, settings or PileupSettings())
-    warn_flags(found.status())
+    warn_flags(found.status() | packed.status())
     return flat.wrap(flat.records(found.fields(packed)))
 
 

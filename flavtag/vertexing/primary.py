@@ -12,6 +12,7 @@ from flavtag._settings import Settings, as_row
 from flavtag.helix import approach
 from flavtag.records import flat
 from flavtag.records.beamspot import BeamSpotLike
+from flavtag.records.status import Status, warn_flags
 from flavtag.records.tracks import MAX_TRACKS, Tracks, pack_for_fits
 from flavtag.records.vertices import (
     BEAMSPOT,
@@ -60,6 +61,7 @@ def find_primary(
     """
     packed = pack_for_fits(tracks)
     primary = tear_down(packed, beamspot, settings or PrimarySettings())
+    warn_flags(packed.status() | Status.TOO_LARGE * (primary.rows["status"] == TOO_MANY_TRACKS))
     return flat.wrap(flat.records(vertex_fields(primary, packed), "Vertex"))
 
 

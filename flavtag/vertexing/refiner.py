@@ -21,6 +21,7 @@ from flavtag._settings import Settings, as_row
 from flavtag.helix import impact, is_displaced
 from flavtag.records import flat
 from flavtag.records.jets import Jets, pack_jets
+from flavtag.records.status import warn_flags
 from flavtag.records.tracks import Tracks, pack_for_fits
 from flavtag.records.vertices import (
     OK,
@@ -90,6 +91,7 @@ def refine_vertices(
         packed_jets,
         settings or RefinerSettings(),
     )
+    warn_flags(packed.status())
     lists = vertex_lists(refined, packed, packed_jets.events())
     return flat.wrap(flat.nest(packed_jets.offsets, lists))
 

@@ -109,7 +109,7 @@ def find_secondary(
     settings = settings or SecondarySettings()
     packed = pack_for_fits(tracks)
     found = build_up(packed, pack_primary(primary, packed), settings)
-    warn_flags(Status.TOO_LARGE * found.too_large)
+    warn_flags(packed.status() | Status.TOO_LARGE * found.too_large)
     return flat.wrap(flat.records(found.fields(packed, settings)))
 
 

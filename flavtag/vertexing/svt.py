@@ -15,6 +15,7 @@ from flavtag._settings import Settings, as_row
 from flavtag.helix import impact
 from flavtag.records import flat
 from flavtag.records.jets import Jets, pack_jets
+from flavtag.records.status import warn_flags
 from flavtag.records.tracks import Tracks, pack_for_fits
 from flavtag.records.vertices import (
     OK,
@@ -73,6 +74,7 @@ def find_jet_vertices(
     packed_jets = pack_jets(jets, packed)
     quality = fit_quality(flat.Collection(tracks, "tracks"))
     (found,) = svt_vertices(packed, quality, pack_primary(primary, packed), packed_jets, [settings])
+    warn_flags(packed.status())
     return flat.wrap(flat.nest(packed_jets.offsets, found.lists(packed, packed_jets)))
 
 

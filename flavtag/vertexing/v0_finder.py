@@ -65,7 +65,7 @@ def find_v0s(tracks: ak.Array, primary: ak.Array, settings: V0Settings | None = 
     settings, packed = settings or V0Settings(), pack_for_fits(tracks)
     origins = pack_primary(primary, packed)
     v0s, too_large = search_v0s(packed, origins, settings)
-    warn_flags(Status.TOO_LARGE * too_large)
+    warn_flags(packed.status() | Status.TOO_LARGE * too_large)
     return flat.wrap(v0_lists(v0s, packed, origins, settings.cuts))
 
 

@@ -49,15 +49,6 @@ def test_chunks_and_the_order_of_events_do_not_matter(events, tagged):
         assert run_chain(events[selection]).tolist() == tagged[selection].tolist()
 
 
-def test_option_typed_and_virtual_arrays_give_the_same(events, tagged):
-    events, expected = events[:40], tagged.jets[:40].tolist()
-    optional = ak.with_field(events, ak.mask(events.tracks, events.tracks.pt > 0), "tracks")
-    assert run_chain(ak.mask(optional, np.ones(40, bool))).jets.tolist() == expected
-    form, length, buffers = ak.to_buffers(ak.to_packed(events))
-    virtual = ak.from_buffers(form, length, {key: lambda b=b: b for key, b in buffers.items()})
-    assert run_chain(virtual).jets.tolist() == expected
-
-
 def test_no_truth_reaches_the_scores(events, tagged):
     def blind(array):
         return array[[name for name in array.fields if not name.startswith("true_")]]

@@ -4,6 +4,7 @@ import awkward as ak
 import numpy as np
 import pytest
 
+from flavtag.errors import DataQualityWarning
 from flavtag.jets import ConeSettings, midpoint_cone
 
 
@@ -107,5 +108,6 @@ def test_a_soft_particle_between_two_hard_ones_changes_nothing(second_pt, gap):
 
 def test_empty_events_and_particles_along_the_beam():
     particles = [np.array([0, 0, 50.0, 50.0]), np.full(4, np.nan), massless(20.0, 0, 0)]
-    assert cluster(particles, None) == [{2}]
+    with pytest.warns(DataQualityWarning, match="1 BAD_NEUTRALS"):
+        assert cluster(particles, None) == [{2}]
     assert midpoint_cone(ak.Array([[], []])).tolist() == [[], []]

@@ -86,7 +86,8 @@ def test_a_point_constraint_combines_like_a_measurement():
 
 def test_failures_have_a_status_and_no_nan():
     track = make_track((1, 0, 0), (2, 1, 0))
-    tracks = make_events([[], [track], [track, track], [track, track | {"d0": np.nan}]]).tracks
+    parallel = track | {"z0": track["z0"] + 1e-9}
+    tracks = make_events([[], [track], [track, parallel], [track, track | {"d0": np.nan}]]).tracks
     with pytest.warns(flavtag.errors.DataQualityWarning, match="1 BAD_TRACKS"):
         fitted = fit_vertex(tracks)
     few = VertexStatus.TOO_FEW_TRACKS
