@@ -50,7 +50,7 @@ _MAX_STEPS = 40
 _MAX_STARTING_TRACKS = 5
 # Two circles cross twice, and now and then both crossings fit. Decays are likelier near the beam,
 # so a start pays this much chi2 for each factor of e in its radius beyond that many mm.
-_FAR_PENALTY, _NEAR = 5.0, 5.0
+_FAR_PENALTY, _NEAR = 4.0, 5.0
 
 
 class Constraint(NamedTuple):

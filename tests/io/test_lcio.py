@@ -113,7 +113,6 @@ def test_primary_vertices_are_those_that_lcfiplus_stored(ild):
     assert ak.all(ild.jets.prob_b > 0.5)
 
 
-@pytest.mark.xfail(reason="one pair starts from the other crossing, which changes two vertices")
 def test_secondary_vertices_are_those_that_lcfiplus_stored(ild):
     stored = ild.stored.vertices
     assert ak.sum(ak.num(stored)) == 7
