@@ -19,8 +19,7 @@ from acts_event import B_FIELD, count_matches, read_acts_event
 from speed import best_times, fastjet_particles
 
 import flavtag
-from flavtag.tagging import fit_resolution_functions, roc
-from flavtag.tagging.operating_points import D0_TABLE_2
+from flavtag.tagging import efficiency_table, fit_resolution_functions, papers, roc
 
 CHAIN = flavtag.D0()
 
@@ -48,43 +47,14 @@ def jlip_uniformity(events):
 
 
 def compare_taggers(tagged):
-    chosen = tagged.jets.taggable & (tagged.jets.pt > 30) & (abs(tagged.jets.eta) < 1.1)
-    jets = ak.flatten(tagged.jets[["scores", "true_flavor"]][chosen])
-    b, light = (jets.scores[jets.true_flavor == flavor] for flavor in (5, 0))
-    print(f"b efficiency at 1% light mistag; {len(b)} b and {len(light)} light jets, unweighted")
-
-    def efficiency(signal, background):
-        curve = roc(signal, background)
-        return np.mean(signal >= curve.cut_for(mistag=0.01))
-
-    rng = np.random.default_rng(0)
-    toys = [
-        (rng.integers(len(b), size=len(b)), rng.integers(len(light), size=len(light)))
-        for _ in range(100)
-    ]
-    ours = None
-    for name in ("prob_b", "nn", *(n for n in b.fields if n.startswith("forest")), "jlip"):
-        sign = -1 if name == "jlip" else 1
-        signal, background = sign * flat(b[name]), sign * flat(light[name])
-        values = np.array([efficiency(signal[i], background[j]) for i, j in toys])
-        ours = values if ours is None else ours
-        lead = f"MVA_bl leads by {np.mean(ours - values):.4f} +- {np.std(ours - values):.4f}"
-        print(f"  {name:<12}{efficiency(signal, background):.4f} +- {values.std():.4f}   {lead}")
-
-
-def operating_points(tagged):
-    evaluation = flavtag.evaluate(tagged)
-    evaluation = evaluation.select(evaluation.pt > 20)
-    print("Central jets over 20 GeV, weighted, %: cut; then light, b and c, with D0's in brackets")
-    for name, cut in evaluation.operating_points.items():
-        rates = [
-            evaluation.rates(cut, flavor, "abs_eta", (0, 1.1)) for flavor in ("light", "b", "c")
-        ]
-        cells = [
-            f"{100 * r.rate[0]:.1f} +- {50 * (r.high - r.low)[0]:.1f} ({published})"
-            for r, published in zip(rates, D0_TABLE_2[name], strict=True)
-        ]
-        print(f"| {name} | {cut:.3f} |", " | ".join(cells), "|")
+    evaluation, scores = flavtag.evaluate(tagged), tagged.jets.scores
+    jets = evaluation.select((evaluation.pt > 30) & (evaluation.abs_eta < 1.1)).unweighted()
+    print(
+        f"{jets.of_flavor('b').sum()} b and {jets.of_flavor('light').sum()} light jets, unweighted"
+    )
+    names = ("prob_b", "nn", *(name for name in scores.fields if name.startswith("forest")))
+    print(efficiency_table(jets, {n: scores[n] for n in names} | {"jlip": -scores.jlip}, 0.01))
+    print(papers.operating_point_table(evaluation))
 
 
 def delphes(reference):
@@ -122,7 +92,6 @@ def physics(reference):
         flavtag.reconstruct(flavtag.simulate("ppbar-heavy", 60_000, seed=23), CHAIN)
     )
     compare_taggers(tagged)
-    operating_points(tagged)
 
 
 def acts_job(folder, scratch, n_events):

@@ -15,7 +15,7 @@ from speed import PAPER_BEAMSPOT
 
 import flavtag
 from flavtag.simulation import DETECTORS, PROCESSES
-from flavtag.tagging import roc
+from flavtag.tagging import decay_residuals, papers, roc
 from flavtag.tagging.lcfiplus.names import VARIABLES
 from flavtag.truth import FLAVORS
 
@@ -89,16 +89,10 @@ def pulls():
     samples = {"Gaussian simulation": flavtag.simulate("zbb", 10_000, detector=detector, seed=5)}
     samples["reference"] = flavtag.read(REFERENCE / "lcfiplus/zbb_input.parquet")
     for label, events in samples.items():
-        tracks = events.tracks[(events.tracks.true_origin == 1) | (events.tracks.true_origin == 2)]
-        tracks = tracks[ak.argsort(tracks.true_parent)]
-        decays = ak.unflatten(ak.flatten(tracks), ak.flatten(ak.run_lengths(tracks.true_parent)))
-        decays = decays[ak.num(decays) >= 2]
-        fitted = flavtag.vertexing.fit_vertex(decays)
-        widths = [
-            np.std(flat((fitted[k] - decays[f"true_{k}"][:, 0]) / np.sqrt(fitted.cov[:, i])))
-            for k, i in zip("xyz", (0, 2, 5), strict=True)
-        ]
-        print(f"{label}: {len(fitted)} true b and c vertices, rms pulls {np.round(widths, 3)}")
+        found = decay_residuals(events).pulls
+        print(
+            f"{label}: {len(found)} true b and c vertices, rms pulls {found.std(axis=0).round(3)}"
+        )
 
 
 def main():
@@ -110,9 +104,8 @@ def main():
     agreement(ours, theirs)
     z_pole = [ours[name] for name in Z_DECAYS]
     labels = zip(z_pole, FLAVORS.values(), strict=True)
-    print(
-        flavtag.evaluate(ak.with_field(e, flavor, ("jets", "true_flavor")) for e, flavor in labels)
-    )
+    evaluation = flavtag.evaluate(ak.with_field(e, f, ("jets", "true_flavor")) for e, f in labels)
+    print(evaluation, papers.mistag_table({"Reference samples": evaluation}), sep="\n\n")
     pulls()
 
     print("Mistag rates in %, with 95% intervals. At 80% b: c, light. At 80% c: b, light.")

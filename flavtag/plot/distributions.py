@@ -9,6 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.container import ErrorbarContainer
 from matplotlib.figure import Figure
 from matplotlib.patches import StepPatch
+from matplotlib.ticker import MaxNLocator, NullLocator
 
 from flavtag.errors import FlavtagError
 from flavtag.plot import style
@@ -62,15 +63,18 @@ def plot_by_flavor(
             look["label"] += f" ({100 * counts.hidden / total:.2g}% not shown)"
         scale = 1 / total if normalize else 1.0
         values, errors = scale * counts.values, scale * np.sqrt(counts.variances)
-        dashes = "-" if name in style.COLORS else style.LINE_STYLES[k % len(style.LINE_STYLES)]
+        dashes = (
+            "-"
+            if name in style.COLORS | style.ORIGIN_COLORS
+            else style.LINE_STYLES[k % len(style.LINE_STYLES)]
+        )
         line = {"linestyle": dashes, "linewidth": 1.6}
         (steps,) = _histplot([values], axis.edges, ax, histtype="step", **look, **line)
         shade = {"fill": True, "color": look["color"], "alpha": style.BAND_ALPHA, "lw": 0}
         drawn[name] = HistArtists(steps, _band(ax, values, errors, axis.edges, shade))
     heights = [patch.get_data()[0] for each in drawn.values() for patch in each]
     label_axes(ax, axis, f"Share of {entries}" if normalize else entries.capitalize(), heights, log)
-    columns = 3 if all(len(str(each.steps.get_label())) < 12 for each in drawn.values()) else 1
-    style.legend_above(ax, ncols=columns, title=title and style.literal(title), columnspacing=1.0)
+    style.legend_above(ax, title=title and style.literal(title))
     return drawn
 
 
@@ -94,7 +98,7 @@ def plot_stack(
     ax, (axis, parts) = style.styled_axes(ax), split_hist(histogram)
     drawn = draw_stack(ax, axis, parts)
     label_axes(ax, axis, entries.capitalize(), stacked_heights(parts), log)
-    style.legend_above(ax, ncols=2)
+    style.legend_above(ax)
     return drawn
 
 
@@ -126,7 +130,7 @@ def plot_data_mc(
         axis.centers, filled * seen.values, np.sqrt(seen.variances), label=label, **dots
     )
     label_axes(ax, axis, entries.capitalize(), [*stacked_heights(parts), seen.values], log)
-    style.legend_above(ax, ncols=3, columnspacing=1.0)
+    style.legend_above(ax, ncols=3)
 
     ones = np.ones(len(axis))
     ratio_band = _band(panel, ones, compared.simulation_error, axis.edges, _ERROR_BAND)
@@ -165,6 +169,9 @@ def label_axes(ax: Axes, axis: Any, counted: str, heights: list[np.ndarray], log
     if np.allclose(widths, widths[0], atol=0) and (unit or widths[0] != 1):
         per = f"{float(f'{widths[0]:.2g}'):g} {unit[1] if unit else ''}".strip()
     ax.set(xlabel=label, ylabel=f"{counted} / {per}", xlim=axis.edges[[0, -1]])
+    if (widths == 1).all() and (axis.centers % 1 == 0).all():  # a count
+        ax.xaxis.set_major_locator(MaxNLocator(integer=True))
+        ax.xaxis.set_minor_locator(NullLocator())
     values = np.concatenate([[], *heights])
     positive = values[values > 0] if (values > 0).any() else np.ones(1)
     if log:

@@ -105,7 +105,7 @@ def plot_efficiency(
     ax.set_ylabel(ylabel or ("Rejection" if rejection else "Efficiency"))
     [ax, *panels][-1].set_xlabel(VARIABLE_LABELS.get(xlabel, xlabel))
     ax.grid(alpha=0.3)
-    style.legend_above(ax, ncols=_columns(rates), title=title and style.literal(title))
+    style.legend_above(ax, title=title and style.literal(title))
     if not rejection:
         style.hide_ticks_above(ax, 1.0)
     return drawn
@@ -146,9 +146,10 @@ def plot_cut_scan(
         names.tick_params(length=0)
     ax.set(xlim=cuts[[0, -1]], ylabel="Share of jets that pass", yscale="log" if log else "linear")
     ax.set_xlabel(f"Cut on the {signal} {'probability' if is_probability else 'score'}")
-    ax.set_ylim(None if log else 0.0, 1.0)
-    style.legend_above(ax, ncols=len(curves), frameon=True, edgecolor="none", framealpha=1.0)
-    style.hide_ticks_above(ax, 1.0)
+    ax.set_ylim((None, 1.5) if log else (0.0, 1.03))
+    if curves:
+        place = "lower left" if log else "center right"
+        style.add_legend(ax, loc=place, frameon=True, edgecolor="none", framealpha=0.9)
     return CutScanArtists(curves, marks)
 
 
@@ -175,8 +176,3 @@ def _finite(edges: np.ndarray) -> np.ndarray:
     inner = edges[np.isfinite(edges)] if np.isfinite(edges).any() else np.zeros(1)
     widths = np.diff(inner) if len(inner) > 1 else np.ones(1)
     return np.nan_to_num(edges, neginf=inner[0] - widths[0], posinf=inner[-1] + widths[-1])
-
-
-def _columns(names: Mapping[str, Any]) -> int:
-    """As many as fit across a panel."""
-    return max(1, min(3, 52 // (max(map(len, map(str, names))) + 10)))

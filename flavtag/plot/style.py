@@ -32,6 +32,7 @@ BAND_ALPHA = 0.2
 
 _PANEL_WIDTH, _PANEL_HEIGHT, _RATIO_HEIGHT = 4.8, 3.8, 0.3  # inches, inches, share of a panel
 _LABEL_SIZE = 12
+_LEGEND_CHARACTERS, _HANDLE_CHARACTERS = 53, 7  # across a panel; beside each label
 _WIDE_RATIO = 12.0  # ratios that span more than this factor get a log axis
 
 
@@ -139,11 +140,14 @@ def make_headroom(ax: Axes, share: float) -> None:
 
 def legend_above(ax: Axes, **options: Any) -> Legend | None:
     """A legend at the top, in room that is made for it, so that it hides nothing."""
-    n_entries = len(options.get("handles") or ax.get_legend_handles_labels()[0])
-    if not n_entries:
+    labels = ax.get_legend_handles_labels()[1]
+    if not labels:
         return None
+    fitting = max(1, _LEGEND_CHARACTERS // (max(map(len, labels)) + _HANDLE_CHARACTERS))
+    even = math.ceil(len(labels) / math.ceil(len(labels) / fitting))
+    options = {"ncols": even, "columnspacing": 1.0} | options
     legend = add_legend(ax, loc="upper right", **options)
-    rows = math.ceil(n_entries / options.get("ncols", 1)) + bool(options.get("title"))
+    rows = math.ceil(len(labels) / options["ncols"]) + bool(options.get("title"))
     make_headroom(ax, 0.03 + 0.068 * rows)
     return legend
 

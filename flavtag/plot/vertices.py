@@ -80,7 +80,7 @@ def plot_v0_mass(peak: V0Peak, ax: Axes | None = None) -> V0Artists:
         for k, (name, window) in enumerate(peak.windows.items())
     }
     ax.locator_params(axis="x", nbins=6)
-    style.legend_above(ax, ncols=2)
+    style.legend_above(ax)
     return V0Artists(stack, windows)
 
 

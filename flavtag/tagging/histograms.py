@@ -14,10 +14,11 @@ if TYPE_CHECKING:
     from hist import Hist
 
 _CORE = (0.5, 99.0)  # the percentiles that chosen bins span
+_ROUND_STEPS = np.array([1, 1.5, 2, 2.5, 4, 5, 10])
 
 
 def choose_edges(values: np.ndarray, n_bins: int) -> np.ndarray:
-    """At most `n_bins` even bins over the bulk of the values; one for each whole number."""
+    """Up to about `n_bins` bins of a round width over the bulk of the values."""
     if n_bins < 1:
         raise FlavtagError(f"a histogram needs at least 1 bin, not {n_bins}")
     finite = values[np.isfinite(values)]
@@ -28,8 +29,11 @@ def choose_edges(values: np.ndarray, n_bins: int) -> np.ndarray:
         step = np.ceil((high - low + 2) / n_bins)
         return np.arange(low - 0.5, high + 1 + step, step)
     if finite.min() >= 0 and finite.max() <= 1 and high - low > 0.5:
-        low, high = 0.0, 1.0  # a probability
-    return np.linspace(low, high if high > low else low + max(1.0, abs(low)), n_bins + 1)
+        return np.linspace(0.0, 1.0, n_bins + 1)  # a probability
+    least = (high - low or max(1.0, abs(low))) / n_bins
+    steps = 10.0 ** np.floor(np.log10(least)) * _ROUND_STEPS
+    step = steps[np.argmax(steps >= least)]
+    return step * np.arange(np.floor(low / step), np.floor(high / step) + 2)
 
 
 def category_hist(
@@ -44,7 +48,8 @@ def category_hist(
 ) -> "Hist[Any]":
     """A histogram with the axes "category" and "x". Entries with no named code are left out.
 
-    `bins` is a number or the edges. With `fold`, the first and last bin also hold what lies beyond
+    `bins` is the edges, or about how many to choose.
+    With `fold`, the first and last bin also hold what lies beyond
     them. NaN goes in the overflow bin.
     """
     import hist

@@ -9,9 +9,11 @@ import numpy as np
 from flavtag.errors import FlavtagError
 from flavtag.tagging.api import load_tagger
 from flavtag.tagging.evaluation import Evaluation, evaluate
+from flavtag.tagging.histograms import category_hist
 from flavtag.tagging.lcfiplus.names import CATEGORIES, VARIABLES
 from flavtag.tagging.mva.tagger import MvaTagger
 from flavtag.tagging.rates import flat_values
+from flavtag.truth import FLAVORS
 
 if TYPE_CHECKING:
     from hist import Hist
@@ -101,13 +103,20 @@ def input_values(tagged: ak.Array, names: Iterable[str]) -> dict[str, tuple[Eval
     return found
 
 
-def input_hists(tagged: ak.Array, names: Iterable[str], bins: Any = 30) -> dict[str, "Hist[Any]"]:
+def input_hists(
+    tagged: ak.Array, names: Iterable[str], bins: Any = 30, flavors: Iterable[str] = tuple(FLAVORS)
+) -> dict[str, "Hist[Any]"]:
     """Histograms by flavour of a tagger's inputs, for the jets that have each.
 
     Names are like "vtxmass" after the LCFIPlus chain, and like "ip.jlip" or "svt1.mass" after D0's.
     There the JLIP variables use the shipped resolution functions.
     """
+    codes = {name: FLAVORS.get(name, -1) for name in flavors}
+    if -1 in codes.values():
+        raise FlavtagError(f"the flavors must be among {', '.join(FLAVORS)}")
     return {
-        name: jets.histogram(values, bins, label=variable_label(name))
+        name: category_hist(
+            values, jets.flavors, codes, bins, jets.weights, label=variable_label(name)
+        )
         for name, (jets, values) in input_values(tagged, names).items()
     }

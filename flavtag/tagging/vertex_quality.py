@@ -39,8 +39,8 @@ class Residuals(NamedTuple):
         return _half_width(self.pulls)
 
     def residual_hist(self, bins: Any = None) -> "Hist[Any]":
-        """In µm, by coordinate. The default bins span five times the worst resolution."""
-        reach = 5e3 * np.fmax.reduce(self.resolution(), initial=1e-6)
+        """In µm, by coordinate. The default bins span about five times the worst resolution."""
+        reach = float(f"{5e3 * np.fmax.reduce(self.resolution(), initial=1e-6):.0e}")
         return _by_coordinate(1e3 * self.residuals, bins, reach, "Fitted minus true position [µm]")
 
     def pull_hist(self, bins: Any = None) -> "Hist[Any]":
