@@ -128,7 +128,7 @@ def plot_cut_scan(
     finite = scores[np.isfinite(scores)]
     is_probability = ((finite >= 0) & (finite <= 1)).all()
     low, high = (0.0, 1.0) if is_probability else (finite.min(), finite.max())
-    cuts = np.linspace(low, high, _N_CUTS)
+    cuts = np.linspace(low, high if high > low else low + abs(low), _N_CUTS)
     curves = {
         name: draw_band(
             ax, cuts, evaluation.passing(cuts, name, signal), lw=2, **style.series_style(name, 0)
@@ -148,7 +148,7 @@ def plot_cut_scan(
     ax.set_xlabel(f"Cut on the {signal} {'probability' if is_probability else 'score'}")
     ax.set_ylim((None, 1.5) if log else (0.0, 1.03))
     if curves:
-        place = "lower left" if log else "center right"
+        place = "lower left" if log else "center"
         style.add_legend(ax, loc=place, frameon=True, edgecolor="none", framealpha=0.9)
     return CutScanArtists(curves, marks)
 
@@ -163,7 +163,7 @@ def plot_fraction_scan(scan: FractionScan, ax: Axes | None = None, **line_style:
     for k in np.unique(shown[[0, len(shown) // 2, -1]]) if len(shown) else ():
         text = f"f = {scan.fractions[k]:g}"
         ax.annotate(text, (x[k], y[k]), (5, 5), textcoords="offset points", color=line.get_color())
-    ax.margins(0.18)
+    ax.margins(0.28, 0.12)
     ax.set(xlabel=style.jet_label(heavy, "rejection"), ylabel=style.jet_label("light", "rejection"))
     ax.set(xlim=(max(ax.get_xlim()[0], 0.0), None), ylim=(max(ax.get_ylim()[0], 0.0), None))
     ax.set_title(f"At {100 * scan.efficiency:g}% {scan.signal}-jet efficiency", loc="left", size=11)

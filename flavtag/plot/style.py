@@ -55,7 +55,7 @@ def apply_style(ax: Axes) -> Axes:
     """Ticks inside on all four sides, as in mplhep's ROOT style, and larger labels."""
     ax.minorticks_on()
     ax.tick_params(which="both", direction="in", top=True, right=True, labelsize=_LABEL_SIZE - 1.5)
-    ax.tick_params(which="major", length=6)
+    ax.tick_params(which="major", length=6, pad=5)
     ax.tick_params(which="minor", length=3)
     for axis in (ax.xaxis, ax.yaxis):
         axis.label.set_fontsize(_LABEL_SIZE)

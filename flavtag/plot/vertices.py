@@ -131,5 +131,6 @@ def plot_confusion(histogram: "Hist[Any]", ax: Axes | None = None) -> ConfusionA
 def _name_widths(ax: Axes, drawn: dict[str, HistArtists], widths: list[str]) -> None:
     for (name, artists), width in zip(drawn.items(), widths, strict=False):
         artists.steps.set_label(f"{name}: {width}")
+    ax.locator_params(axis="x", nbins=6)
     if drawn:
         style.add_legend(ax, loc="upper right")

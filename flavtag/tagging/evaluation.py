@@ -20,6 +20,7 @@ from flavtag.tagging.rates import (
     aligned,
     bin_numbers,
     binned_rates,
+    check_flavors,
     checked_edges,
     flat_values,
     rates_from_sums,
@@ -274,7 +275,7 @@ def evaluate_scores(
 ) -> Evaluation:
     """Measure any tagger's performance from columns of jets, flat or by event.
 
-    `scores` has "b", "c" or both, and `flavors` are 5, 4 and 0. Jets of other flavours are ignored.
+    `scores` has "b", "c" or both, and `flavors` are 5, 4 and 0. Taus (15) and -1 are ignored.
 
     >>> evaluate_scores({"b": [0.9, 0.6, 0.7, 0.1]}, [5, 5, 0, 0]).roc().area()
     0.75
@@ -285,6 +286,7 @@ def evaluate_scores(
     given |= {name: values for name, values in (("pt", pt), ("eta", eta)) if values is not None}
     flavors, *columns, weights = aligned(weights, flavors=flavors, **given)
     found, unknown = dict(zip(given, columns, strict=True)), np.full(len(flavors), np.nan)
+    check_flavors(flavors)
     track_counts, vertex_counts = _no_counts()
     return Evaluation(
         "",

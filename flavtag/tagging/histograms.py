@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from flavtag.errors import FlavtagError
-from flavtag.tagging.rates import aligned, checked_edges
+from flavtag.tagging.rates import aligned, check_flavors, checked_edges
 from flavtag.truth import FLAVORS
 
 if TYPE_CHECKING:
@@ -80,6 +80,7 @@ def flavor_hist(
     >>> flavor_hist([0.9, 1.0, 0.1], [5, 5, 0], [0, 0.5, 1])["b", :].values().tolist()
     [0.0, 2.0]
     """
+    check_flavors(flavors)
     return category_hist(values, flavors, FLAVORS, bins, weights, **options)
 
 

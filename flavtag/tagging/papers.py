@@ -66,12 +66,12 @@ def _beside(ours: str, published: object) -> str:
 
 
 def _percent(rate: Any, low: Any, high: Any) -> str:
-    """With as many decimals as the interval warrants, and as a limit where nothing passed."""
+    """With as many decimals as the interval warrants, and as a limit where next to none passed."""
     if np.isnan(rate):
         return "-"
     error = 50 * float(high - low)
     decimals = int(np.clip(np.ceil(-np.log10(error / 3)), 0, 4))
-    if rate <= 0:
+    if round(100 * float(rate), decimals) <= 0:
         return f"< {100 * float(high):.{decimals}f}"
     return f"{100 * float(rate):.{decimals}f} ± {error:.{decimals}f}"
 

@@ -8,6 +8,8 @@ import numpy as np
 from flavtag.errors import FlavtagError
 from flavtag.records import flat
 
+_PARTON_CODES = (-5, -4, -3, -2, 1, 2, 3, 21)
+
 
 class Rates(NamedTuple):
     """The share that passes in each bin, with its 68% interval. An empty bin is NaN."""
@@ -62,11 +64,23 @@ def event_weights(events: flat.Columns) -> np.ndarray:
 
 def flat_values(values: Any) -> np.ndarray:
     """Numbers at any depth of lists as one flat array, with NaN for None."""
-    if isinstance(values, np.ndarray) and not np.ma.isMaskedArray(values):
-        return values.ravel().astype(float, copy=False)
-    if ak.fields(values):
-        raise FlavtagError(f"give one number each, not records of {', '.join(ak.fields(values))}")
-    return np.asarray(ak.flatten(ak.fill_none(values, np.nan, axis=-1), axis=None), float)
+    if not isinstance(values, np.ndarray) or np.ma.isMaskedArray(values):
+        if names := ak.fields(values):
+            raise FlavtagError(f"give one number each, not records of {', '.join(names)}")
+        values = ak.to_numpy(ak.flatten(ak.fill_none(values, np.nan, axis=-1), axis=None))
+    if values.dtype.kind in "US":
+        raise FlavtagError("give numbers, not text: flavours are 5 for b, 4 for c and 0 for light")
+    return values.ravel().astype(float, copy=False)
+
+
+def check_flavors(flavors: Any) -> None:
+    """Refuse parton codes and class numbers, whose jets would silently go uncounted."""
+    codes = flat_values(flavors)
+    if len(odd := codes[np.isin(codes, _PARTON_CODES)]):
+        raise FlavtagError(
+            f"a jet has the flavour {odd[0]:g}: give 5 for b, 4 for c and 0 for light jets, "
+            "or -1 to leave a jet out"
+        )
 
 
 def aligned(weights: Any, **columns: Any) -> list[np.ndarray]:

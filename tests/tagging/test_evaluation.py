@@ -82,6 +82,8 @@ def test_negative_weights_leave_a_curve_that_can_be_read():
         (lambda: fraction_scan(evaluate_scores({"b": [1]}, [5])), "prob_c"),
         (lambda: efficiencies_at(evaluate_scores({"b": [1]}, [5]), {"x": [1]}, 0.1), "light jets"),
         (lambda: flavor_hist(ak.Array([{"pt": 1}]), [5]), "records of pt"),
+        (lambda: evaluate_scores({"b": [1, 0]}, [5, 21]), "flavour 21"),
+        (lambda: flavor_hist([1], ["b"]), "not text"),
         (lambda: flavor_hist([1], [5], [0, np.inf]), "finite edges"),
         (lambda: data_ratio(plain_hist([1], [0, 2]), plain_hist([1], [0, 3])), "same bins"),
         (lambda: data_ratio(plain_hist([], [0, 2]), plain_hist([1], [0, 2])), "normalize=False"),
