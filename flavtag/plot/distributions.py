@@ -144,7 +144,7 @@ def plot_data_mc(
 def draw_stack(
     ax: Axes, axis: Any, parts: Mapping[str, Counts], colors: Mapping[str, str] | None = None
 ) -> dict[str, StepPatch]:
-    names = [name for name, counts in parts.items() if counts.variances.any()]
+    names = [name for name, each in parts.items() if each.values.any() or each.variances.any()]
     if not names:
         return {}
     looks = [style.series_style(name, k + 1) for k, name in enumerate(names)]

@@ -146,7 +146,7 @@ def plot_cut_scan(
         names.tick_params(length=0)
     ax.set(xlim=cuts[[0, -1]], ylabel="Share of jets that pass", yscale="log" if log else "linear")
     ax.set_xlabel(f"Cut on the {signal} {'probability' if is_probability else 'score'}")
-    ax.set_ylim((None, 1.5) if log else (0.0, 1.03))
+    ax.set_ylim(None if log else 0.0, 1.5 if log else 1.03)
     if curves:
         place = "lower left" if log else "center"
         style.add_legend(ax, loc=place, frameon=True, edgecolor="none", framealpha=0.9)

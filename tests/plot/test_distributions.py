@@ -40,6 +40,12 @@ def test_an_empty_histogram_draws_empty_axes(plot, log):
     assert plot(flavor_hist([], [], 10), log=log) == {}
 
 
+def test_an_exact_template_is_stacked_though_it_has_no_error():
+    exact = flavor_hist([0.1], [5], EDGES)
+    exact.view().variance = 0
+    assert heights(plot_stack(exact)["b"]) == [1, 0]
+
+
 def test_data_lies_over_the_scaled_stack():
     simulation = flavor_hist([0.1] * 6 + [0.9] * 2, [0, 0, 0, 0, 4, 5, 5, 5], [0, 0.5, 1, 2])
     drawn = plot_data_mc(plain_hist([0.1, 0.1, 0.9, 0.9], [0, 0.5, 1, 2]), simulation, log=True)
