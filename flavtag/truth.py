@@ -7,6 +7,7 @@ import numpy as np
 from awkward.contents import Content
 
 from flavtag._jit import Array, helper, kernel
+from flavtag.errors import FlavtagError
 from flavtag.records import flat
 from flavtag.records.particles import Momenta, momentum_rows, nearest_in_angle, nearest_in_delta_r
 
@@ -30,23 +31,41 @@ class GeneratorRecord(NamedTuple):
     pdg: Array
     parent: Array  # the first one's index in the event, or -1
     is_final: Array  # the generator left it undecayed
-    p4: Array  # (n, 4): px, py, pz, energy
-    vertex: Array  # (n, 3): where it was made
+    # Both are (n, k) arrays, or lists of k columns, which spares a reader from stacking them.
+    p4: Array | list[Array]  # px, py, pz, energy
+    vertex: Array | list[Array]  # where it was made
+
+
+def _rows(table: Array | list[Array], index: Array) -> Array:
+    """Zeros where the index is -1."""
+    if isinstance(table, list):
+        return np.stack([flat.pick(column, index, 0) for column in table], axis=1)
+    return flat.pick(table, index, 0)
 
 
 class Truth:
-    """Labels for reconstructed particles, from their links into a generator record."""
+    """Labels for reconstructed particles, from their links into a generator record.
 
-    def __init__(self, record: GeneratorRecord) -> None:
+    `with_masses` says that the record's `p4` has masses in place of energies, as files do.
+    """
+
+    def __init__(self, record: GeneratorRecord, *, with_masses: bool = False) -> None:
+        self._with_masses = with_masses
+        px = record.p4[0] if isinstance(record.p4, list) else record.p4[:, 0]
+        if {len(px), *map(len, record[1:4])} != {record.offsets[-1]}:
+            raise FlavtagError("the columns of the generated particles differ in length")
         self._record = record = record._replace(
-            pdg=flat.buffer(record.pdg, np.int64), parent=flat.buffer(record.parent, np.int64)
+            pdg=flat.buffer(record.pdg, np.int32), parent=flat.buffer(record.parent, np.int32)
         )
-        # For each particle: its kind as a parent, and its parent, b and c ancestor that flew.
-        self._kind = np.zeros(len(record.pdg), np.int8)
-        self._ancestors = np.full((len(record.pdg), 3), -1, np.int32)
+        self._kind = np.zeros(len(record.pdg), np.int8)  # of each particle, as a parent
         self._prompt = np.full(len(record.offsets) - 1, -1)
-        energy = flat.buffer(record.p4[:, 3], np.float64)
-        _trace(*record[:4], energy, self._kind, self._ancestors, self._prompt)
+        _trace(*record[:4], flat.buffer(px, np.float32), self._kind, self._prompt)
+
+    def _ancestors(self, offsets: Array, index: Array) -> Array:
+        """The parent, b and c ancestor that flew, for lists of flat indices or -1."""
+        record, ancestors = self._record, np.full((len(index), 3), -1, np.int32)
+        _find_ancestors(*record[:3], self._kind, flat.buffer(offsets, np.int64), index, ancestors)
+        return ancestors
 
     def _flat_index(self, offsets: Array, links: Array) -> tuple[Array, Array]:
         """Each link's place in the flat record or -1, and where its event starts there."""
@@ -61,12 +80,12 @@ class Truth:
     def track_fields(self, offsets: Array, links: Array) -> dict[str, flat.Column]:
         """`links` holds each track's index in its event's record, or -1."""
         index, starts = self._flat_index(offsets, links)
-        parent, b_ancestor, c_ancestor = flat.pick(self._ancestors, index, -1).T
+        parent, b_ancestor, c_ancestor = self._ancestors(offsets, index).T
         flat_parent = np.where(parent >= 0, starts + parent, -1)
         origin = flat.pick(self._kind, flat_parent, FROM_PRIMARY)
         origin[parent == PILEUP] = FROM_PILEUP
         origin[index < 0] = NO_LINK
-        x, y, z = flat.pick(self._record.vertex, index, 0).astype(np.float32).T
+        x, y, z = _rows(self._record.vertex, index).astype(np.float32).T
         return {
             "true_pdg": flat.pick(self._record.pdg, index, 0).astype(np.int32),
             "true_origin": origin,
@@ -82,14 +101,17 @@ class Truth:
         record = self._record
         heavy = np.flatnonzero((self._kind == FROM_BOTTOM) | (self._kind == FROM_CHARM))
         offsets = np.searchsorted(heavy, record.offsets)
-        px, py, pz, energy = record.p4[heavy].astype(np.float32).T
+        p4 = _rows(record.p4, heavy)
+        if self._with_masses:
+            p4[:, 3] = np.linalg.norm(p4, axis=1)
+        px, py, pz, energy = p4.astype(np.float32).T
         hadrons = {
             **{"px": px, "py": py, "pz": pz, "energy": energy},
             "pdg": record.pdg[heavy].astype(np.int32),
             "id": (heavy - record.offsets[flat.parents(offsets)]).astype(np.int32),
-            "b_ancestor": self._ancestors[heavy, 1],
+            "b_ancestor": self._ancestors(offsets, heavy)[:, 1],
         }
-        point = flat.pick(record.vertex, self._prompt, 0).astype(np.float64)
+        point = _rows(record.vertex, self._prompt).astype(np.float64)
         return {
             "true_pv": flat.records(dict(zip("xyz", point.T, strict=True)), "Vector3D"),
             "true_hadrons": flat.nest(offsets, flat.records(hadrons, "Momentum4D")),
@@ -155,24 +177,45 @@ def _trace(
     all_pdg: Array,
     all_parents: Array,
     all_final: Array,
-    all_energies: Array,
+    all_px: Array,
     all_kinds: Array,
-    all_ancestors: Array,
     prompt: Array,
 ) -> None:
+    ancestors = np.empty(3, np.int32)
     for event in range(len(offsets) - 1):
         rows = slice(offsets[event], offsets[event + 1])
         pdg, parents, is_final = all_pdg[rows], all_parents[rows], all_final[rows]
-        kinds, ancestors, energies = all_kinds[rows], all_ancestors[rows], all_energies[rows]
+        kinds, px = all_kinds[rows], all_px[rows]
         _classify(pdg, parents, is_final, kinds)
         best_score = -1.0
         for i in range(len(pdg)):
-            _climb(i, pdg, parents, kinds, ancestors[i])
             # Some files leave beams, partons and decayed hadrons at the origin, so the collision
-            # point is that of a final particle: a hadron, if there is one.
-            score = energies[i] + (1e6 if _is_hadron(abs(pdg[i])) else 0.0)
-            if is_final[i] and ancestors[i, 0] == -1 and score > best_score:
-                prompt[event], best_score = offsets[event] + i, score
+            # point is that of a final particle: a hard hadron, if there is one.
+            if is_final[i]:
+                score = abs(px[i]) + (1e6 if _is_hadron(abs(pdg[i])) else 0.0)
+                if score > best_score:
+                    ancestors[:] = -1
+                    _climb(i, pdg, parents, kinds, ancestors)
+                    if ancestors[0] == -1:
+                        prompt[event], best_score = offsets[event] + i, score
+
+
+@kernel
+def _find_ancestors(
+    offsets: Array,
+    pdg: Array,
+    parents: Array,
+    kinds: Array,
+    lists: Array,
+    index: Array,
+    ancestors: Array,
+) -> None:
+    for event in range(len(offsets) - 1):
+        rows = slice(offsets[event], offsets[event + 1])
+        own = pdg[rows], parents[rows], kinds[rows]
+        for k in range(lists[event], lists[event + 1]):
+            if index[k] >= 0:
+                _climb(index[k] - offsets[event], own[0], own[1], own[2], ancestors[k])
 
 
 @helper

@@ -66,7 +66,10 @@ def _source(layout: Content, file: Any, first_entry: int, overrides: Mapping[str
     for kind in ROOT_FORMATS:
         signature = re.compile(kind.signature)
         if any(signature.search(kind.spelling(name)) for name in branches):
-            return kind(Tree(branches, layout.length, file, first_entry), overrides)
+            return kind(
+                Tree(branches, layout.length, file, first_entry, first_chunk=layout.length),
+                overrides,
+            )
     raise FlavtagError(
         f"the fields {', '.join(layout.fields[:8]) or '(none)'} are of no format that flavtag "
         "knows: pass all the branches of an EDM4hep, Delphes, PHYSLITE or NanoAOD tree"

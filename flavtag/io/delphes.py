@@ -4,10 +4,10 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from flavtag._jit import Array
+from flavtag._jit import Array, helper, kernel
+from flavtag._maths import order_by
 from flavtag.errors import FlavtagError
 from flavtag.helix import CURVATURE_PER_TESLA
-from flavtag.io.particles import Lookup, with_energy
 from flavtag.io.root import Entries, RootSource, Tree
 from flavtag.io.source import Chooser, first_of
 from flavtag.records import flat
@@ -17,7 +17,7 @@ from flavtag.truth import GeneratorRecord, Truth
 _ROLES = ("tracks", "photons", "neutral_hadrons", "muons", "electrons", "mc_particles", "jets")
 _PARAMETERS = ("D0", "Phi", "C", "DZ", "CtgTheta")
 _TO_OUR_UNITS = (1.0, 1.0, -2.0, 1.0, 1.0)  # C is half the curvature, with the other sign
-_ID_BITS = 24  # the rest of a reference names the process that wrote it
+_ID_MASK = 0xFFFFFF  # the rest of a reference names the process that wrote it
 
 
 class DelphesSource(RootSource):
@@ -73,17 +73,14 @@ class DelphesSource(RootSource):
             "weight": entries.first("Event.Weight", 1.0, np.float64),
         }
         if f"{prefix}Particle" in entries:
-            keys = _keys(entries, f"{prefix}Particle")
             for role, flag in (("muons", "is_muon"), ("electrons", "is_electron")):
                 if role in self.collections:
-                    leptons = _keys(entries, f"{self.collections[role]}.Particle")
-                    tracks[flag] = Lookup(leptons).find(keys) >= 0
+                    leptons = f"{self.collections[role]}.Particle"
+                    tracks[flag] = _find(entries, f"{prefix}Particle", leptons) >= 0
             if "mc_particles" in self.collections:
                 name = self.collections["mc_particles"]
-                record = _generator_record(entries, name)
-                index = Lookup(_keys(entries, f"{name}.fUniqueID")).find(keys)
-                links = np.where(index < 0, -1, index - record.offsets[flat.parents(offsets)])
-                truth = Truth(record)
+                links = _find(entries, f"{prefix}Particle", f"{name}.fUniqueID")
+                truth = Truth(_generator_record(entries, name), with_masses=True)
                 tracks |= truth.track_fields(offsets, links)
                 events |= truth.event_fields()
         events["tracks"] = flat.nest(offsets, flat.records(tracks))
@@ -99,14 +96,14 @@ class DelphesSource(RootSource):
 
         d0 = member("D0")
         # Squaring in float32 could tip these nearly singular matrices over.
-        cov = np.zeros((len(d0), 15))
+        cov = np.zeros((15, len(d0)))
         for i, row in enumerate(_PARAMETERS):
             start = i * (i + 1) // 2
             if self._has_covariance or row != "C":
-                cov[:, start + i] = (_TO_OUR_UNITS[i] * member(f"Error{row}").astype(float)) ** 2
+                cov[start + i] = (_TO_OUR_UNITS[i] * member(f"Error{row}").astype(float)) ** 2
             for j, column in enumerate(_PARAMETERS[:i] if self._has_covariance else ()):
                 scale = _TO_OUR_UNITS[i] * _TO_OUR_UNITS[j]
-                cov[:, start + j] = scale * member(f"Error{column}{row}")
+                cov[start + j] = scale * member(f"Error{column}{row}")
         if self._has_covariance:
             omega = -2.0 * member("C")
         elif b_field is None:
@@ -118,9 +115,9 @@ class DelphesSource(RootSource):
                 omega = (member("Charge") * CURVATURE_PER_TESLA * b_field / member("PT")).astype(
                     "f4"
                 )
-                cov[:, 5] = (omega * member("ErrorPT") / member("PT")) ** 2
+                cov[5] = (omega * member("ErrorPT") / member("PT")) ** 2
         helix = {"d0": d0, "phi": member("Phi"), "omega": omega, "z0": member("DZ")}
-        return helix | {"tan_lambda": member("CtgTheta"), "cov": cov}
+        return helix | {"tan_lambda": member("CtgTheta"), "cov": cov.T}
 
     def _neutrals(self, entries: Entries) -> flat.Column:
         """Each event's photons, then its neutral hadrons, all massless. coffea hides their E."""
@@ -144,20 +141,52 @@ def _jets(entries: Entries, name: str) -> flat.Column:
     return flat.nest(entries.offsets(f"{name}.PT"), flat.records(fields, "Jet"))
 
 
-def _keys(entries: Entries, branch: str) -> Array:
-    """References made unique across events, or -1 for a null one."""
-    identifiers = entries.values(branch, np.int64) & (1 << _ID_BITS) - 1
-    keys = flat.parents(entries.offsets(branch)) << _ID_BITS | identifiers
-    return np.where(identifiers == 0, -1, keys)
+def _find(entries: Entries, references: str, among: str) -> Array:
+    """The index in its event of the value of one branch that each of another's matches, or -1."""
+    wanted, identifiers = (entries.values(name, np.uint32) for name in (references, among))
+    found = np.full(len(wanted), -1)
+    _match(entries.offsets(references), wanted, entries.offsets(among), identifiers, found)
+    return found
+
+
+@kernel
+def _match(
+    lists: Array, wanted: Array, offsets: Array, all_identifiers: Array, found: Array
+) -> None:
+    for event in range(len(lists) - 1):
+        identifiers, order = all_identifiers[offsets[event] : offsets[event + 1]], lists[:0]
+        for k in range(lists[event], lists[event + 1]):
+            key = wanted[k] & _ID_MASK
+            if key == 0 or len(identifiers) == 0:
+                continue
+            # Generated particles are numbered in turn, so sorting is seldom needed.
+            guess = key - (identifiers[0] & _ID_MASK)
+            if not (0 <= guess < len(identifiers) and identifiers[guess] & _ID_MASK == key):
+                if len(order) == 0:
+                    order = np.empty(len(identifiers), np.int64)
+                    order_by(identifiers & _ID_MASK, order)
+                guess = _search(identifiers, order, key)
+            found[k] = guess
+
+
+@helper
+def _search(identifiers: Array, order: Array, key: int) -> int:
+    low, high = 0, len(order)
+    while low < high:
+        middle = (low + high) // 2
+        if identifiers[order[middle]] & _ID_MASK < key:
+            low = middle + 1
+        else:
+            high = middle
+    return order[low] if low < len(order) and identifiers[order[low]] & _ID_MASK == key else -1
 
 
 def _generator_record(entries: Entries, name: str) -> GeneratorRecord:
-    momentum = entries.stack(f"{name}.", ("Px", "Py", "Pz"))
     return GeneratorRecord(
         entries.offsets(f"{name}.PID"),
         entries.values(f"{name}.PID"),
         entries.values(f"{name}.M1"),
         entries.values(f"{name}.Status") == 1,
-        with_energy(momentum, entries.values(f"{name}.Mass")),
-        entries.stack(f"{name}.", "XYZ"),
+        entries.columns(f"{name}.", ("Px", "Py", "Pz", "Mass")),
+        entries.columns(f"{name}.", "XYZ"),
     )

@@ -9,7 +9,7 @@ import numpy as np
 from flavtag._jit import Array
 from flavtag.errors import FlavtagError
 from flavtag.io import flow, podio
-from flavtag.io.particles import Split, about_origin, fit_quality, with_energy
+from flavtag.io.particles import Split, about_origin, fit_quality
 from flavtag.io.podio_stored import StoredReader
 from flavtag.io.root import Entries, RootSource, Tree
 from flavtag.io.source import Chooser, first_of
@@ -117,7 +117,7 @@ class Edm4hepSource(RootSource):
         """The flat indices of the charged particles with a track, of those, and of their states."""
         links, states = self._track_links(self._particles), self._states(tracks)
         track_offsets = entries.offsets(f"{tracks}.trackStates_begin")
-        first_link = podio.first_in_range(
+        first_link, _ = podio.ranges(
             entries, self._particles, "tracks", entries.offsets(f"{links}.index")
         )
         track = flat.pick(podio.targets(entries, links, track_offsets, self._track_id), first_link)
@@ -161,8 +161,10 @@ class Edm4hepSource(RootSource):
         helix = {name: entries.values(prefix + member)[states] for name, member in _HELIX.items()}
         member = first_of([prefix + name for name in _COVARIANCES], entries) or f"{prefix}covMatrix"
         # The last row of a 6 x 6 matrix is time.
-        helix["cov"] = entries.values(member)[:, :15][states].astype(np.float64)
-        return about_origin(helix, entries.stack(f"{prefix}referencePoint.", "xyz")[states])
+        helix["cov"] = entries.values(member).take(states, axis=0)[:, :15].astype(np.float64)
+        return about_origin(
+            helix, entries.stack(f"{prefix}referencePoint.", "xyz").take(states, axis=0)
+        )
 
     def _listed_leptons(self, entries: Entries, offsets: Array, charged: Array) -> dict[str, Array]:
         """Files from Delphes list identified leptons, and any species in them is truth."""
@@ -179,9 +181,9 @@ class Edm4hepSource(RootSource):
     def _generator_record(self, entries: Entries) -> GeneratorRecord:
         name = self._generated
         links: Any = podio.side_branch(entries, "index", f"_{name}_parents", f"{name}#0")
-        first = podio.first_in_range(entries, name, "parents", entries.offsets(f"{links}.index"))
+        first, _ = podio.ranges(entries, name, "parents", entries.offsets(f"{links}.index"))
         # podio marks a link to a particle that was not stored with -2, which here means pile-up.
-        parents = flat.pick(entries.values(f"{links}.index", np.int64), first).clip(min=-1)
+        parents = flat.pick(entries.values(f"{links}.index"), first).clip(min=-1)
         if f"{name}.simulatorStatus" in entries:
             parents = flow.mark_overlay(parents, entries.values(f"{name}.simulatorStatus"))
         return GeneratorRecord(
@@ -189,8 +191,8 @@ class Edm4hepSource(RootSource):
             entries.values(f"{name}.PDG"),
             parents,
             entries.values(f"{name}.generatorStatus") == 1,
-            with_energy(entries.stack(f"{name}.momentum.", "xyz"), entries.values(f"{name}.mass")),
-            entries.stack(f"{name}.vertex.", "xyz"),
+            entries.columns(f"{name}.", ("momentum.x", "momentum.y", "momentum.z", "mass")),
+            entries.columns(f"{name}.vertex.", "xyz"),
         )
 
     def _true_index(self, entries: Entries, offsets: Array) -> Array:

@@ -96,8 +96,11 @@ class Flow(NamedTuple):
         vertices: Mapping[str, StoredVertices],
         jets: StoredJets | None,
     ) -> dict[str, flat.Column]:
-        """An event's fields. `truth` holds each particle's index in its event's record, or -1."""
-        labels = Truth(truth[0]) if truth else None
+        """An event's fields.
+
+        `truth` is a record with masses, and each particle's index in its event's part of it or -1.
+        """
+        labels = Truth(truth[0], with_masses=True) if truth else None
         events = labels.event_fields() if labels else {}
         if self.tracks is not None:
             split, tracks, neutrals = self.split, self._tracks(self.tracks), self._neutrals()

@@ -151,11 +151,11 @@ class NanoAodSource(RootSource):
         index = first_of(("pFCandsIdx", "pfCandIdx", "candIdx"), self.members(table))
         if f"{table}.jetIdx" not in entries or not (index or table == self._particles):
             return {}
-        events = flat.parents(entries.offsets(f"{table}.jetIdx"))
+        lists = entries.offsets(f"{table}.jetIdx")
         local = entries.values(f"{table}.jetIdx", np.int64)
-        jet, particle = to_flat(local, events, offsets), np.arange(len(local))
+        jet, particle = to_flat(local, lists, offsets), np.arange(len(local))
         if index:
-            particle = to_flat(entries.values(f"{table}.{index}", np.int64), events, split.offsets)
+            particle = to_flat(entries.values(f"{table}.{index}", np.int64), lists, split.offsets)
         if (jet[local >= 0] < 0).any():
             raise FlavtagError(
                 f"{table} links to jets that the event does not have: "

@@ -55,31 +55,16 @@ def local_indices(offsets: Array) -> Array:
     return (np.arange(offsets[-1]) - np.repeat(offsets[:-1], np.diff(offsets))).astype(np.int32)
 
 
-def to_flat(local: Array, events: Array, offsets: Array) -> Array:
-    """Indices within events as flat ones, with -1 for any that lead nowhere."""
-    index = offsets[events] + local
-    return np.where((local >= 0) & (index < offsets[events + 1]), index, -1)
+def to_flat(local: Array, lists: Array, offsets: Array) -> Array:
+    """Each event's indices into a collection as flat ones, or -1 where they lead nowhere."""
+    starts, sizes = (np.repeat(v, np.diff(lists)) for v in (offsets[:-1], np.diff(offsets)))
+    return np.where((local >= 0) & (local < sizes), starts + local, -1)
 
 
 def spans(starts: Array, counts: Array) -> tuple[Array, Array]:
     """The offsets and values of lists that each count up from a start."""
     offsets = flat.offsets_from(counts)
     return offsets, np.arange(offsets[-1]) + np.repeat(starts - offsets[:-1], counts)
-
-
-class Lookup:
-    """Finds keys among others. A key of -1 is a null reference."""
-
-    def __init__(self, keys: Array) -> None:
-        self._order = np.argsort(keys, kind="stable")
-        self._sorted = keys[self._order]
-
-    def find(self, keys: Array) -> Array:
-        """Where each key is, or -1."""
-        if not len(self._order):
-            return np.full(len(keys), -1)
-        place = np.searchsorted(self._sorted, keys).clip(max=len(self._order) - 1)
-        return np.where((self._sorted[place] == keys) & (keys >= 0), self._order[place], -1)
 
 
 def cartesian(pt: Array, eta: Array, phi: Array, mass: Array) -> dict[str, Array]:
@@ -103,15 +88,14 @@ def vertex_status(index: Array) -> Array:
     return np.where(index < 0, VertexStatus.TOO_FEW_TRACKS, VertexStatus.OK).astype(np.int8)
 
 
-def with_energy(momentum: Array, mass: Array) -> Array:
-    """The (n, 4) momenta and energies."""
-    energy = np.sqrt(np.einsum("ij,ij->i", momentum, momentum) + mass**2)
-    return np.column_stack([momentum, energy])
-
-
 def about_origin(helix: dict[str, Array], reference: Array) -> dict[str, Array]:
-    """Move, in place, the helices whose (n, 3) reference points lie elsewhere."""
-    elsewhere = np.flatnonzero(reference.any(axis=1))
+    """Move the helices whose (n, 3) reference points lie elsewhere. It may do so in place."""
+    elsewhere = np.flatnonzero(
+        (reference[:, 0] != 0) | (reference[:, 1] != 0) | (reference[:, 2] != 0)
+    )
+    if len(elsewhere) == len(reference) > 0:
+        moved = move_to_origin(helix, reference)
+        return {name: moved[name].astype(helix[name].dtype, copy=False) for name in helix}
     if len(elsewhere):
         given = {name: values[elsewhere] for name, values in helix.items()}
         for name, values in move_to_origin(given, reference[elsewhere]).items():

@@ -1,12 +1,13 @@
 """ATLAS's DAOD_PHYSLITE: the `CollectionTree` tree, or the `EventData` RNTuple."""
 
+import math
 import re
 from collections.abc import Mapping
 
 import numpy as np
 from awkward.contents import Content
 
-from flavtag._jit import Array
+from flavtag._jit import Array, helper, kernel
 from flavtag.errors import FlavtagError
 from flavtag.helix import CURVATURE_PER_TESLA
 from flavtag.io.particles import (
@@ -31,8 +32,8 @@ _AUXILIARY = re.compile(r"Aux(Dyn)?[.:]+")
 _SHORTENED = re.compile(r"^(?=(Jets|LargeRJets|Muons)\.)")  # by coffea's schema
 _SCORE = re.compile(r"\w+_p(b|c|u|tau)$")
 _COVARIANCE = "definingParametersCovMatrix"
-_LOWER = np.tril_indices(5)
-_CORRELATIONS = (np.tril_indices(5, -1), ((2, 3, 4, 4, 4, 4), (0, 1, 0, 1, 2, 3)))  # 10, or 6
+# Of the ten correlations, by rows, a file may keep six: d0-phi, z0-theta, and each with q/p.
+_PLACE_AMONG_SIX = (-1, 0, -1, -1, 1, -1, 2, 3, 4, 5)
 _MEV = 1e-3  # GeV
 _HARD_SCATTER = 1
 _CONE = 0.4
@@ -103,19 +104,15 @@ class PhysliteSource(RootSource):
         prefix = f"{self.collections['tracks']}."
         offsets = entries.offsets(f"{prefix}d0")
         d0, z0, phi, theta, q_over_p = (entries.values(prefix + name, float) for name in _PERIGEE)
-        bend = CURVATURE_PER_TESLA * b_field / _MEV / np.sin(theta)
-        dip = 1.0 / np.tan(theta)
-        jacobian = np.zeros((len(d0), 5, 5))
-        jacobian[:, 0, 0] = jacobian[:, 1, 2] = jacobian[:, 3, 1] = 1.0
-        jacobian[:, 2, 3], jacobian[:, 2, 4] = -bend * q_over_p * dip, bend
-        jacobian[:, 4, 3] = -1.0 - dip * dip
-        cov = jacobian @ _covariance(entries, prefix, len(d0)) @ jacobian.transpose(0, 2, 1)
+        bend, dip = CURVATURE_PER_TESLA * b_field / _MEV / np.sin(theta), 1.0 / np.tan(theta)
         helix = {"d0": d0.copy(), "phi": phi.copy(), "omega": bend * q_over_p, "z0": z0.copy()}
+        cov = np.full((len(d0), 15), np.nan)
+        _convert_covariances(*_stored_covariances(entries, prefix), helix["omega"], bend, dip, cov)
         # The perigee is about the beam line, so a file that lacks its position is refused.
-        reference = entries.stack("EventInfo.beamPos", "XYZ")[flat.parents(offsets)]
+        reference = entries.stack("EventInfo.beamPos", "XYZ").repeat(np.diff(offsets), axis=0)
         if f"{prefix}vz" in entries:
             reference[:, 2] = entries.values(f"{prefix}vz")
-        fields = about_origin(helix | {"tan_lambda": dip, "cov": cov[:, *_LOWER]}, reference)
+        fields = about_origin(helix | {"tan_lambda": dip, "cov": cov}, reference)
         if f"{prefix}chiSquared" in entries and f"{prefix}numberDoF" in entries:
             fields |= fit_quality(
                 *(entries.values(prefix + m) for m in ("chiSquared", "numberDoF"))
@@ -194,33 +191,63 @@ def _targets(entries: Entries, name: str, offsets: Array) -> Array:
     """The flat index that each object's one link leads to, or -1. A key of 0 means thinned away."""
     own, keys, indices = _links(entries, name)
     local = np.where(flat.numbers(keys, None) != 0, flat.numbers(indices, np.int64), -1)
-    return to_flat(local, flat.parents(own), offsets)
+    return to_flat(local, own, offsets)
 
 
-def _rows_of(entries: Entries, name: str, width: int) -> tuple[Array, Array]:
-    """Which tracks have a list of that many numbers, and those lists."""
-    offsets, content = flat.unnest(entries.lists(name)[1], name)
-    counts = np.diff(offsets)
-    values = flat.numbers(content)[np.repeat(counts == width, counts)]
-    return np.flatnonzero(counts == width), values.reshape(-1, width)
+def _stored_covariances(entries: Entries, prefix: str) -> tuple[Array, Array, Array, Array]:
+    """The offsets and values of each track's variances or whole matrix, and of its correlations."""
+    whole, parts = prefix + _COVARIANCE, []
+    for name in (whole, whole) if whole in entries else (f"{whole}Diag", f"{whole}OffDiag"):
+        offsets, content = flat.unnest(entries.lists(name)[1], name)
+        if len(offsets) - 1 != entries.offsets(f"{prefix}d0")[-1]:
+            raise FlavtagError(f"{name} does not have one list for each track, so it is damaged")
+        parts += [offsets, flat.numbers(content)]
+    return parts[0], parts[1], parts[2], parts[3]
 
 
-def _covariance(entries: Entries, prefix: str, n_tracks: int) -> Array:
-    """Full matrices. That of a track with none is NaN."""
-    cov, name = np.full((n_tracks, 5, 5), np.nan), prefix + _COVARIANCE
-    if name in entries:
-        tracks, values = _rows_of(entries, name, 15)
-        column = tracks[:, np.newaxis]
-        cov[column, *_LOWER] = cov[column, *_LOWER[::-1]] = values
-        return cov
-    for rows, columns in _CORRELATIONS:
-        tracks, values = _rows_of(entries, f"{name}OffDiag", len(rows))
-        cov[tracks], column = np.eye(5), tracks[:, np.newaxis]
-        cov[column, rows, columns] = cov[column, columns, rows] = values
-    errors = np.full((n_tracks, 5), np.nan)
-    tracks, variances = _rows_of(entries, f"{name}Diag", 5)
-    errors[tracks] = np.sqrt(variances)
-    return cov * errors[:, np.newaxis] * errors[:, :, np.newaxis]
+@kernel
+def _convert_covariances(
+    offsets: Array,
+    values: Array,
+    pair_offsets: Array,
+    correlations: Array,
+    omega: Array,
+    bend: Array,
+    dip: Array,
+    cov: Array,
+) -> None:
+    """Into the helix's parameters. A track whose lists have no known length is left alone."""
+    given = np.empty((5, 5))
+    for t in range(len(cov)):
+        pairs = correlations[pair_offsets[t] : pair_offsets[t + 1]]
+        if not _fill_matrix(values[offsets[t] : offsets[t + 1]], pairs, given):
+            continue
+        # Each of ours depends on one of ATLAS's parameters, and omega on theta too.
+        own, scales = (0, 2, 4, 1, 3), (1.0, 1.0, bend[t], 1.0, -1.0 - dip[t] * dip[t])
+        by_theta = (0.0, 0.0, -omega[t] * dip[t], 0.0, 0.0)
+        for i in range(5):
+            for j in range(i + 1):
+                with_own = scales[i] * given[own[i], own[j]] + by_theta[i] * given[3, own[j]]
+                with_theta = scales[i] * given[own[i], 3] + by_theta[i] * given[3, 3]
+                cov[t, i * (i + 1) // 2 + j] = scales[j] * with_own + by_theta[j] * with_theta
+
+
+@helper
+def _fill_matrix(values: Array, pairs: Array, matrix: Array) -> bool:
+    if len(values) != 15 and (len(values) != 5 or (len(pairs) != 10 and len(pairs) != 6)):
+        return False
+    for i in range(5):
+        for j in range(i + 1):
+            if len(values) == 15:
+                element = values[i * (i + 1) // 2 + j]
+            elif i == j:
+                element = values[i]
+            else:
+                place = i * (i - 1) // 2 + j
+                place = place if len(pairs) == 10 else _PLACE_AMONG_SIX[place]
+                element = pairs[place] * math.sqrt(values[i] * values[j]) if place >= 0 else 0.0
+            matrix[i, j] = matrix[j, i] = element
+    return True
 
 
 def _beamspot(entries: Entries) -> flat.Column:

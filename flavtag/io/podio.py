@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from flavtag._jit import Array
+from flavtag._jit import Array, kernel
+from flavtag.errors import FlavtagError
 from flavtag.io.particles import spans, to_flat
 from flavtag.io.root import Entries
-from flavtag.records import flat
 from flavtag.records.jets import Links
 
 _WORD = 0xFFFFFFFF
@@ -74,19 +74,27 @@ def side_branch(entries: Entries, member: str, *spellings: str) -> str | None:
 
 
 def ranges(entries: Entries, collection: str, relation: str, side: Array) -> tuple[Array, Array]:
-    """Where each object's related items start in a side branch with these offsets, and how many."""
+    """Where each object's items start in a side branch with these offsets or -1, and how many."""
     begin = f"{collection}.{relation}_begin"
-    offsets = entries.offsets(begin)
-    first, stop = (np.repeat(edges, np.diff(offsets)) for edges in (side[:-1], side[1:]))
-    starts = first + entries.values(begin)
-    ends = np.minimum(first + entries.values(f"{collection}.{relation}_end"), stop)
-    return starts, np.where(starts < first, 0, ends - starts).clip(min=0)
+    first, last = (
+        entries.values(name, np.uint32) for name in (begin, f"{collection}.{relation}_end")
+    )
+    starts, counts = np.empty((2, len(first)), np.int64)
+    if len(last) != len(first):
+        raise FlavtagError(f"the members of {collection} differ in length, so it is damaged")
+    _place_ranges(entries.offsets(begin), first, last, side, starts, counts)
+    return starts, counts
 
 
-def first_in_range(entries: Entries, collection: str, relation: str, side: Array) -> Array:
-    """For each object, the flat index in a side branch of its first related item, or -1."""
-    starts, counts = ranges(entries, collection, relation, side)
-    return np.where(counts > 0, starts, -1)
+@kernel
+def _place_ranges(
+    offsets: Array, first: Array, last: Array, side: Array, starts: Array, counts: Array
+) -> None:
+    for event in range(len(offsets) - 1):
+        for k in range(offsets[event], offsets[event + 1]):
+            start = side[event] + first[k]
+            counts[k] = max(min(side[event] + last[k], side[event + 1]) - start, 0)
+            starts[k] = start if counts[k] else -1
 
 
 def targets(entries: Entries, links: str, offsets: Array, identifier: int | None) -> Array:
@@ -94,7 +102,7 @@ def targets(entries: Entries, links: str, offsets: Array, identifier: int | None
     local = entries.values(f"{links}.index", np.int64)
     if identifier is not None:
         local = np.where(entries.values(f"{links}.collectionID") == identifier, local, -1)
-    return to_flat(local, flat.parents(entries.offsets(f"{links}.index")), offsets)
+    return to_flat(local, entries.offsets(f"{links}.index"), offsets)
 
 
 def related(

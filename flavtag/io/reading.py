@@ -1,5 +1,6 @@
 """Opening a file of any format that flavtag knows."""
 
+import sys
 import warnings
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
@@ -56,6 +57,7 @@ class EventFile:
         beamspot: BeamSpotLike,
     ) -> None:
         self.path, self._beamspot = name, beamspot
+        self._probed: ak.Array | None = None
         with self._naming_the_file(), np.errstate(all="ignore"), ExitStack() as on_failure:
             self._source = source = open_source()
             on_failure.callback(source.close)
@@ -81,7 +83,9 @@ class EventFile:
             check_field(given_field, source.b_field)
         if not self.has_tracks:
             return
-        tracks = as_events(self._probe(), b_field=self.b_field or 1.0).tracks
+        probe = self._probe()
+        tracks = as_events(probe, b_field=self.b_field or 1.0).tracks
+        self._probed = probe if len(probe) == len(self) else None
         usable = pack_tracks(tracks).rows["usable"]
         if len(usable) and not usable.any():
             name = source.collections.get("tracks") or source.collections["particles"]
@@ -117,6 +121,8 @@ class EventFile:
         source = self._source
         origin = {"format": source.format, "collections": source.collections}
         raw_chunks = source.chunks(min(start, stop), stop, size, self.b_field)
+        if self._probed is not None and start == 0 and size >= stop == len(self):
+            raw_chunks, self._probed = iter([self._probed]), None
         while True:
             # Numbers that are not finite pass through, to be flagged by the steps that use them.
             with self._naming_the_file(), np.errstate(all="ignore"):
@@ -147,7 +153,7 @@ class EventFile:
             ) from error
 
 
-def _open(path: PathLike, collections: Mapping[str, str]) -> Source:
+def _open(path: PathLike, collections: Mapping[str, str], first_chunk: int) -> Source:
     with ExitStack() as on_failure:
         file = on_failure.enter_context(open_binary(path))
         magic = file.read(8)
@@ -158,7 +164,8 @@ def _open(path: PathLike, collections: Mapping[str, str]) -> Source:
             source = LcioSource(file, collections)
         elif magic.startswith(b"root"):
             file.close()
-            source = _root_source(on_failure.enter_context(open_root(path)), collections)
+            root_file = on_failure.enter_context(open_root(path))
+            source = _root_source(root_file, collections, first_chunk)
         else:
             raise FlavtagError(_why_unknown(path, magic))
         on_failure.pop_all()
@@ -178,13 +185,13 @@ def _why_unknown(path: PathLike, magic: bytes) -> str:
     )
 
 
-def _root_source(file: Any, collections: Mapping[str, str]) -> Source:
+def _root_source(file: Any, collections: Mapping[str, str], first_chunk: int) -> Source:
     names = file.keys(cycle=False, recursive=False)
     if {rntuple.NOTES, rntuple.TREE} <= set(names):
         return rntuple.RNTupleSource(file, collections)
     for kind in ROOT_FORMATS:
         if name := first_of(kind.tree_names, names):
-            return kind(Tree.in_file(file, name), collections)
+            return kind(Tree.in_file(file, name, first_chunk), collections)
     found = ", ".join(names[:8]) or "nothing"
     raise FlavtagError(f"unknown format, a ROOT file that holds {found}; {_KNOWN}")
 
@@ -197,7 +204,24 @@ def open_events(
     collections: Mapping[str, str] | None = None,
 ) -> EventFile:
     """Open a file, to see what it holds (print it) or to stream it. The options are `read`'s."""
-    return EventFile(str(path), lambda: _open(path, collections or {}), b_field, beamspot)
+    return _event_file(path, 0, b_field, beamspot, collections)
+
+
+def _event_file(
+    path: PathLike,
+    first_chunk: int,
+    b_field: float | None = None,
+    beamspot: BeamSpotLike = None,
+    collections: Mapping[str, str] | None = None,
+) -> EventFile:
+    def open_source() -> Source:
+        return _open(path, collections or {}, first_chunk)
+
+    return EventFile(str(path), open_source, b_field, beamspot)
+
+
+def _first_chunk(size: int, entry_start: int | None, entry_stop: int | None) -> int:
+    return 0 if entry_start else min(size, size if entry_stop is None else entry_stop)
 
 
 def read(
@@ -215,14 +239,15 @@ def read(
     a `BeamSpot`. `collections` overrides the reader's choices, as in {"tracks": "Track"};
     `attrs["flavtag"]["source"]` lists them.
     """
-    with open_events(path, b_field=b_field, beamspot=beamspot, collections=collections) as file:
+    first_chunk = _first_chunk(sys.maxsize, entry_start, entry_stop)
+    with _event_file(path, first_chunk, b_field, beamspot, collections) as file:
         return flat.concatenate(list(file.chunks(max(len(file), 1), entry_start, entry_stop)))
 
 
 def iterate(path: PathLike, chunk_size: int = CHUNK_SIZE, **options: Any) -> Iterator[ak.Array]:
     """The events of `read`, with the same options, a chunk at a time."""
     entries = options.pop("entry_start", None), options.pop("entry_stop", None)
-    with open_events(path, **options) as file:
+    with _event_file(path, _first_chunk(chunk_size, *entries), **options) as file:
         yield from file.chunks(chunk_size, *entries)
 
 

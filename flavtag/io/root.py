@@ -1,6 +1,7 @@
 """Flat buffers from the branches of a TTree, an RNTuple or an array in memory."""
 
 import abc
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple, Self
 
@@ -22,22 +23,59 @@ class Tree(NamedTuple):
     file: Any  # the open file, if there is one, for its metadata
     first_entry: int = 0
     owns_file: bool = False
+    first_chunk: int = 0  # how many events the caller will ask for first, if from the start
 
     @classmethod
-    def in_file(cls, file: Any, name: str) -> Self:
+    def in_file(cls, file: Any, name: str, first_chunk: int) -> Self:
         tree = file[name]
         if hasattr(tree, "branches"):
-            branches = dict(tree.iteritems(recursive=True, full_paths=False))
+            # Two branches can share a name, and as in uproot the first one counts.
+            branches: dict[str, Any] = {}
+            for key, branch in tree.iteritems(recursive=True, full_paths=False):
+                branches.setdefault(key, branch)
         else:
             branches = dict(tree.iteritems())
-        return cls(branches, int(tree.num_entries), file, owns_file=True)
+        return cls(branches, int(tree.num_entries), file, 0, True, first_chunk)
+
+
+def _from_array(branch: Any, start: int, stop: int) -> tuple[Array, Any]:
+    layout = branch.array(entry_start=start, entry_stop=stop).layout
+    if layout.purelist_depth == 1:  # one value in each event
+        return np.arange(layout.length + 1), layout
+    return flat.unnest(layout)
+
+
+def _from_baskets(branch: Any, start: int, stop: int) -> tuple[Array, Any] | None:
+    """A TTree's lists of plain numbers with one copy, where `array` makes several. Else None."""
+    import uproot
+
+    kind = branch.interpretation if isinstance(branch, uproot.TBranch) and start < stop else None
+    if not isinstance(kind, uproot.AsJagged) or kind.header_bytes:
+        return None
+    if type(kind.content) is not uproot.AsDtype or kind.content.from_dtype.base.names:
+        return None
+    stored, edges = kind.content.from_dtype, branch.entry_offsets
+    parts, sizes = [], []
+    for number in range(bisect_right(edges, start) - 1, bisect_left(edges, stop)):
+        basket = branch.basket(number)
+        if basket.byte_offsets is None:
+            return None
+        first, last = max(start - edges[number], 0), min(stop, edges[number + 1]) - edges[number]
+        bounds = basket.byte_offsets[first : last + 1]
+        parts.append(basket.data[bounds[0] : bounds[-1]].view(stored.base))
+        sizes.append(np.diff(bounds))
+    counts = np.concatenate(sizes) // stored.itemsize
+    values = np.concatenate(parts, dtype=kind.content.to_dtype.base).reshape(-1, *stored.shape)
+    if len(counts) != stop - start or counts.min() < 0 or counts.sum() != len(values):
+        raise FlavtagError(f"the branch {branch.name} is damaged: copy or make the file again")
+    return flat.offsets_from(counts), ak.contents.NumpyArray(values)
 
 
 class Entries:
-    """The branches of a range of entries."""
+    """The branches of a range of entries. They are cut from `longer` ones with the same start."""
 
-    def __init__(self, tree: Tree, start: int, stop: int) -> None:
-        self._tree, self.start, self.stop = tree, start, stop
+    def __init__(self, tree: Tree, start: int, stop: int, longer: Self | None = None) -> None:
+        self._tree, self.start, self.stop, self._longer = tree, start, stop, longer
         self._read: dict[str, tuple[Array, Any]] = {}
 
     def __contains__(self, name: object) -> bool:
@@ -47,13 +85,13 @@ class Entries:
         """A branch's offsets, and the layout of what they point into."""
         if name not in self:
             raise FlavtagError(f"it lacks the branch {name}: keep that in a skim or a selection")
-        if name not in self._read:
-            array = self._tree.branches[name].array(entry_start=self.start, entry_stop=self.stop)
-            layout = array.layout
-            if layout.purelist_depth == 1:  # one value in each event
-                self._read[name] = np.arange(len(array) + 1), layout
-            else:
-                self._read[name] = flat.unnest(layout, name)
+        if name not in self._read and self._longer:
+            offsets, content = self._longer.lists(name)
+            offsets = offsets[: self.stop - self.start + 1]
+            self._read[name] = offsets, content[: offsets[-1]]
+        elif name not in self._read:
+            branch, span = self._tree.branches[name], (self.start, self.stop)
+            self._read[name] = _from_baskets(branch, *span) or _from_array(branch, *span)
         return self._read[name]
 
     def offsets(self, name: str) -> Array:
@@ -66,7 +104,10 @@ class Entries:
         return flat.buffer(content.data if content.is_numpy else ak.to_numpy(content), dtype)
 
     def stack(self, prefix: str, members: Any) -> Array:
-        return np.stack([self.values(prefix + member) for member in members], axis=1)
+        return np.stack(self.columns(prefix, members), axis=1)
+
+    def columns(self, prefix: str, members: Any) -> list[Array]:
+        return [self.values(prefix + member) for member in members]
 
     def first(self, name: str, default: Any, dtype: DTypeLike) -> Array:
         """Each event's first value, or the default."""
@@ -91,7 +132,11 @@ class RootSource(Source):
         self.branches = {self.spelling(name): branch for name, branch in tree.branches.items()}
         self._tree, self.n_events = tree._replace(branches=self.branches), tree.n_events
         self.file = tree.file
-        self.probe = Entries(self._tree, 0, min(self.n_events, PROBE_EVENTS))
+        # The probe would otherwise decompress the same baskets as the first chunk.
+        n_probed = min(self.n_events, PROBE_EVENTS)
+        first = Entries(self._tree, 0, min(self.n_events, max(tree.first_chunk, n_probed)))
+        self.probe = Entries(self._tree, 0, n_probed, first) if first.stop > n_probed else first
+        self._held = {(0, first.stop): first, (0, n_probed): self.probe}
 
     @staticmethod
     def spelling(name: str) -> str:
@@ -113,9 +158,12 @@ class RootSource(Source):
 
     def chunks(self, start: int, stop: int, size: int, b_field: float | None) -> Iterator[ak.Array]:
         for first, last in chunk_ranges(start, stop, size):
-            is_probe = (first, last) == (self.probe.start, self.probe.stop)
-            entries = self.probe if is_probe else Entries(self._tree, first, last)
-            yield flat.wrap(flat.records(self.convert(entries, b_field)))
+            entries = self._held.get((first, last)) or Entries(self._tree, first, last)
+            events = flat.wrap(flat.records(self.convert(entries, b_field)))
+            if entries is not self.probe:  # the choices are made, so let go of the branches
+                self._held, self.probe = {}, Entries(self._tree, 0, self.probe.stop)
+            del entries
+            yield events
 
     def close(self) -> None:
         if self._tree.owns_file:

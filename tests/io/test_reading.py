@@ -1,8 +1,11 @@
+import gzip
+
 import awkward as ak
 import numpy as np
 import pyarrow
 import pyarrow.parquet
 import pytest
+import uproot
 from helpers import PARAMETERS, as_sets, flat, reference, run_chain
 from root_files import (
     GENERATIONS,
@@ -81,14 +84,21 @@ def test_a_newer_format_is_refused(events, tmp_path):
         flavtag.read(tmp_path / "a")
 
 
-@pytest.mark.parametrize(
-    "writer", [write_delphes, lambda path, events: flavtag.write(events, path)]
-)
-def test_a_truncated_file_is_named(events, tmp_path, writer):
-    path = tmp_path / "cut"
-    writer(path, events[:50])
-    path.write_bytes(path.read_bytes()[:30_000])
-    with pytest.raises(flavtag.FlavtagError, match=r"cut: .*truncated"):
+@pytest.mark.parametrize("name", ["delphes", "edm4hep", "own.parquet", "own.root"])
+@pytest.mark.parametrize("damage", ["cut", "zeros"])
+def test_a_truncated_or_corrupt_file_is_named(events, tmp_path, name, damage):
+    path = tmp_path / name
+    if name == "delphes":
+        write_delphes(path, events[:50])
+    elif name == "edm4hep":
+        write_edm4hep(path, events[:50], "RNTuple")
+    else:
+        flavtag.write(events[:50], path)
+    content = path.read_bytes()
+    half = len(content) // 2
+    rest = bytes(half // 2) + content[half + half // 2 :] if damage == "zeros" else b""
+    path.write_bytes(content[:half] + rest)
+    with pytest.raises(flavtag.FlavtagError, match=f"{name}: .*damaged"):
         flavtag.read(path)
 
 
@@ -162,15 +172,37 @@ def test_edm4hep_stored_vertices(events, tmp_path, generation):
     assert (stored.tracks.tolist(), stored.z.tolist()) == ([[[1, 0]]] * 4, [[2.0]] * 4)
 
 
+def test_ranges_that_cut_through_baskets(events, tmp_path):
+    sample = events[:230]
+    with uproot.open(write_delphes(tmp_path / "one.root", sample)) as file:
+        names = [name for name in file["Delphes"].keys() if "." in name]  # noqa: SIM118
+        branches = file["Delphes"].arrays(names, how=dict)
+    with uproot.recreate(tmp_path / "many.root") as file:
+        types = {name: values.type.content for name, values in branches.items()}
+        tree = file.mktree("Delphes", types, counter_name=lambda name: "n" + name.split(".")[0])
+        for start in range(0, 230, 100):
+            tree.extend({name: values[start : start + 100] for name, values in branches.items()})
+    whole = flavtag.read(tmp_path / "many.root")
+    assert_same_particles(whole, sample)
+    for size in (70, 100, 210):
+        chunks = list(flavtag.iterate(tmp_path / "many.root", size))
+        assert ak.array_equal(ak.concatenate(chunks), whole)
+
+
+def test_delphes_leptons_are_matched_in_any_order(events, tmp_path):
+    with uproot.open(write_delphes(tmp_path / "a.root", events[:60])) as file:
+        branches = file["Delphes"].arrays(how=dict)
+    everything = branches["EFlowTrack.Particle"]
+    branches["Muon.Particle"] = everything[:, :0:-1]
+    tracks = flavtag.io.from_branches(branches).tracks
+    assert tracks.is_muon.tolist() == (ak.local_index(tracks, axis=1) > 0).tolist()
+
+
 @pytest.mark.parametrize(
-    ("name", "cause"),
-    [
-        ("edm4hep/edm4hep.root", "dummies"),
-        ("edm4hep/edm4hep_example_rntuple.root", "dummies"),
-        ("edm4hep/edm4hep_266.root", "no collection of tracks"),
-        ("delphes/gev91ee_zboson_100events.root", "no tracks"),
-    ],
+    ("content", "cause"),
+    [(b"", "empty"), (gzip.compress(b"root"), "unpack it"), (b"HepMC::Version", "no tracks")],
 )
-def test_files_without_real_tracks_are_refused(name, cause):
+def test_other_files_are_refused_by_kind(tmp_path, content, cause):
+    (tmp_path / "a").write_bytes(content)
     with pytest.raises(flavtag.FlavtagError, match=cause):
-        flavtag.read(reference(f"public/{name}"))
+        flavtag.read(tmp_path / "a")

@@ -47,6 +47,13 @@ def test_selections_and_a_users_own_fields_are_kept(tmp_path, suffix):
     assert read.tolist() == events.tolist() + selected.tolist()
 
 
+def test_a_root_file_of_version_1_opens_whole():
+    stored, expected = (flavtag.read(DATA / f"tagged_v1.{s}") for s in ("root", "parquet"))
+    assert stored.type == expected.type
+    assert stored.tolist() == expected.tolist()
+    assert stored.attrs["flavtag"]["settings"] == expected.attrs["flavtag"]["settings"]
+
+
 def test_uproot_reads_the_root_file(tagged, tmp_path):
     flavtag.write(tagged[:20], tmp_path / "a.ROOT")
     with uproot.open(tmp_path / "a.ROOT") as file:

@@ -14,8 +14,8 @@ from flavtag.helix import PARAMETERS
 from flavtag.io import flow
 from flavtag.io.lcio import walk
 from flavtag.io.lcio.objects import Cursor, Headers, Objects
-from flavtag.io.lcio.records import Batch, RecordFile
-from flavtag.io.particles import Split, about_origin, fit_quality, local_indices, with_energy
+from flavtag.io.lcio.records import RecordFile
+from flavtag.io.particles import Split, about_origin, fit_quality, local_indices
 from flavtag.io.source import PROBE_EVENTS, Chooser, Source, chunk_ranges, first_of
 from flavtag.records import flat
 from flavtag.records.events import field_from_tracks
@@ -37,15 +37,15 @@ class LcioSource(Source):
         self.n_events = len(self._file)
         probe = next(self._file.batches(0, min(self.n_events, PROBE_EVENTS)))
         self.probe_events = probe.size
-        self._kinds = Headers(probe).collections()
-        self.collections = self._choose(Chooser(overrides, _ROLES), Objects(probe, self._kinds))
-        links = self.collections.get("truth_links")
-        self._kinds = {n: k for n, k in self._kinds.items() if k != walk.RELATION or n == links}
+        headers = Headers(probe)
+        self._kinds = headers.collections()
+        objects = Objects(probe, self._kinds)
+        self.collections = self._choose(Chooser(overrides, _ROLES), objects)
         self._tags: dict[str, None] = {}
         self.b_field = None
         if self.n_events:
-            self._inspect(Objects(probe, self._kinds))
-        self._first = self._convert(probe)
+            self._inspect(objects)
+        self._first = self._convert(headers, objects)
 
     def _named(self, kind: int) -> list[str]:
         return [name for name, own in self._kinds.items() if own == kind]
@@ -91,25 +91,29 @@ class LcioSource(Source):
         for first, last in chunk_ranges(start, stop, size):
             parts = []
             if first < self.probe_events or first == last:
-                parts.append(self._first[first:last])
+                parts.append(
+                    self._first
+                    if (first, last) == (0, len(self._first))
+                    else self._first[first:last]
+                )
                 first = max(first, self.probe_events)
             if first < last:
-                parts += map(self._convert, self._file.batches(first, last))
+                batches = self._file.batches(first, last)
+                parts += (self._convert(Headers(b), Objects(b, self._kinds)) for b in batches)
             yield flat.concatenate(parts)
 
     def close(self) -> None:
         self._file.close()
 
-    def _convert(self, batch: Batch) -> ak.Array:
-        objects, names = Objects(batch, self._kinds), self.collections
-        particles = self._particles(objects)
+    def _convert(self, headers: Headers, objects: Objects) -> ak.Array:
+        names, particles = self.collections, self._particles(objects)
         places = objects.pool(walk.PARTICLE).places_in(particles)
         fields = self._flow(objects, particles).fields(
             self._truth(objects, particles, places) if "mc_particles" in names else None,
             {r: _vertices(objects, names[r], places) for r in flow.VERTEX_ROLES if r in names},
             self._jets(objects, places) if "jets" in names else None,
         )
-        return flat.wrap(flat.records(Headers(batch).fields() | fields))
+        return flat.wrap(flat.records(headers.fields() | fields))
 
     def _particles(self, objects: Objects) -> Links:
         if "particles" not in self.collections:  # a file with no events
@@ -140,24 +144,25 @@ class LcioSource(Source):
         rows, events = pool.rows[members.indices], flat.parents(members.offsets)
         local = flat.pick(local_indices(members.offsets), pool.places_in(members))
         pdg, status, simulator_status = words.integers(rows["second"], 3).T
-        kinematics = words.floats(rows["second"] + 10, 4)
         record = GeneratorRecord(
             members.offsets,
             pdg,
             flow.mark_overlay(local[pool.follow_first(rows["first"], events)], simulator_status),
             status == 1,
-            with_energy(kinematics[:, :3], kinematics[:, 3]),
+            words.floats(rows["second"] + 10, 4),
             words.doubles(rows["second"] + 3, 3),
         )
         if "truth_links" not in self.collections:
             return record, np.full(len(particles.indices), -1)
-        links = objects.pool(walk.RELATION)
-        reconstructed = objects.pool(walk.PARTICLE).follow(links.rows["first"], links.events)
+        relations = objects.pool(walk.RELATION)
+        offsets, chosen = relations.members(self.collections["truth_links"])
+        links, events = relations.rows[chosen], flat.parents(offsets)
+        reconstructed = objects.pool(walk.PARTICLE).follow(links["first"], events)
         return record, flow.best_links(
             len(particles.indices),
             particle_places[reconstructed],
-            local[pool.follow(links.rows["first"] + 1, links.events)],
-            words.floats_or(links.rows["second"], 1.0),
+            local[pool.follow(links["first"] + 1, events)],
+            words.floats_or(links["second"], 1.0),
         )
 
     def _jets(self, objects: Objects, places: Array) -> flow.StoredJets:

@@ -10,7 +10,7 @@ from flavtag._jit import Array
 from flavtag.errors import FlavtagError
 from flavtag.io.lcio import walk
 from flavtag.io.lcio.records import Batch, Payloads, damaged
-from flavtag.io.particles import Lookup, spans
+from flavtag.io.particles import spans
 from flavtag.records import flat
 from flavtag.records.jets import Links
 
@@ -122,6 +122,21 @@ class Headers:
         return {name: KINDS[types[name]] for name in sorted(types) if types[name] in KINDS}
 
 
+class _Lookup:
+    """Finds keys among others. A key of -1 is a null reference."""
+
+    def __init__(self, keys: Array) -> None:
+        self._order = np.argsort(keys, kind="stable")
+        self._sorted = keys[self._order]
+
+    def find(self, keys: Array) -> Array:
+        """Where each key is, or -1."""
+        if not len(self._order):
+            return np.full(len(keys), -1)
+        place = np.searchsorted(self._sorted, keys).clip(max=len(self._order) - 1)
+        return np.where((self._sorted[place] == keys) & (keys >= 0), self._order[place], -1)
+
+
 class Pool:
     """All the objects of one kind, whichever collection holds them. Indices into it are flat."""
 
@@ -139,8 +154,8 @@ class Pool:
         self.events = flat.parents(edges) // max(len(names), 1)
 
     @cached_property
-    def _lookup(self) -> Lookup:
-        return Lookup(self._keys(self.rows["tag"], self.events))
+    def _lookup(self) -> _Lookup:
+        return _Lookup(self._keys(self.rows["tag"], self.events))
 
     def _keys(self, at: Array, events: Array) -> Array:
         tags = self._words.integers(at).view(np.uint32)
