@@ -1,6 +1,6 @@
 """Truth labels from a generator record, the same for every file format and for the simulation."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import awkward as ak
 import numpy as np
@@ -32,8 +32,8 @@ class GeneratorRecord(NamedTuple):
     parent: Array  # the first one's index in the event, or -1
     is_final: Array  # the generator left it undecayed
     # Both are (n, k) arrays, or lists of k columns, which spares a reader from stacking them.
-    p4: Array | list[Array]  # px, py, pz, energy
-    vertex: Array | list[Array]  # where it was made
+    p4: Any  # px, py, pz, energy
+    vertex: Any  # where it was made
 
 
 def _rows(table: Array | list[Array], index: Array) -> Array:

@@ -120,18 +120,21 @@ class DelphesSource(RootSource):
         return helix | {"tan_lambda": member("CtgTheta"), "cov": cov.T}
 
     def _neutrals(self, entries: Entries) -> flat.Column:
-        """Each event's photons, then its neutral hadrons, all massless. coffea hides their E."""
+        """Each event's photons, then its neutral hadrons, all massless."""
         roles = [role for role in ("photons", "neutral_hadrons") if role in self.collections]
         names = [self.collections[role] for role in roles]
-        offsets = [entries.offsets(f"{name}.ET") for name in names]
+        offsets = [entries.offsets(f"{name}.Eta") for name in names]
         order = np.argsort(np.concatenate([flat.parents(o) for o in offsets]), kind="stable")
-        pt, eta, phi = (
+        # coffea's DelphesSchema drops E, so there the momentum is kept in the energy's place.
+        has_energy = all(f"{name}.E" in entries for name in names)
+        size, eta, phi = (
             np.concatenate([entries.values(f"{name}.{member}") for name in names])[order]
-            for member in ("ET", "Eta", "Phi")
+            for member in ("E" if has_energy else "ET", "Eta", "Phi")
         )
+        pt, energy = (size / np.cosh(eta), size) if has_energy else (size, size * np.cosh(eta))
         is_photon = np.repeat([role == "photons" for role in roles], [o[-1] for o in offsets])
         fields = {"px": pt * np.cos(phi), "py": pt * np.sin(phi), "pz": pt * np.sinh(eta)}
-        fields |= {"energy": pt * np.cosh(eta), "is_photon": is_photon[order]}
+        fields |= {"energy": energy, "is_photon": is_photon[order]}
         return flat.nest(np.sum(offsets, axis=0), flat.records(fields))
 
 

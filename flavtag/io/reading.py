@@ -58,7 +58,7 @@ class EventFile:
     ) -> None:
         self.path, self._beamspot = name, beamspot
         self._probed: ak.Array | None = None
-        with self._naming_the_file(), np.errstate(all="ignore"), ExitStack() as on_failure:
+        with naming_the_file(self.path), np.errstate(all="ignore"), ExitStack() as on_failure:
             self._source = source = open_source()
             on_failure.callback(source.close)
             self.b_field = source.b_field if b_field is None else float(b_field)
@@ -125,32 +125,34 @@ class EventFile:
             raw_chunks, self._probed = iter([self._probed]), None
         while True:
             # Numbers that are not finite pass through, to be flagged by the steps that use them.
-            with self._naming_the_file(), np.errstate(all="ignore"):
+            with naming_the_file(self.path), np.errstate(all="ignore"):
                 if (events := next(raw_chunks, None)) is None:
                     return
                 if self.has_tracks:
                     events = as_events(events, b_field=self.b_field, beamspot=self._beamspot)
             yield flat.with_fields(events, {}, source=flat.notes_of(events).get("source", origin))
 
-    @contextmanager
-    def _naming_the_file(self) -> Iterator[None]:
-        try:
-            yield
-        except (IsADirectoryError, PermissionError, ImportError, MemoryError, Warning):
+
+@contextmanager
+def naming_the_file(name: str) -> Iterator[None]:
+    """Put the name in front of any error, and turn a library's into flavtag's."""
+    try:
+        yield
+    except (IsADirectoryError, PermissionError, ImportError, MemoryError, Warning):
+        raise
+    except FlavtagError as error:
+        raise FlavtagError(f"{name}: {error}") from None
+    except FileNotFoundError:
+        if is_url(name):
             raise
-        except FlavtagError as error:
-            raise FlavtagError(f"{self.path}: {error}") from None
-        except FileNotFoundError:
-            if is_url(self.path):
-                raise
-            raise FileNotFoundError(f"{self.path}: no such file; check the path") from None
-        except Exception as error:
-            # uproot, pyarrow and their codecs raise many types for a damaged file.
-            cause = " ".join(str(error).split())[:200]
-            raise FlavtagError(
-                f"{self.path}: cannot be read, and may be truncated or damaged; "
-                f"copy or make it again ({type(error).__name__}: {cause})"
-            ) from error
+        raise FileNotFoundError(f"{name}: no such file; check the path") from None
+    except Exception as error:
+        # uproot, pyarrow and their codecs raise many types for a damaged file.
+        cause = " ".join(str(error).split())[:200]
+        raise FlavtagError(
+            f"{name}: cannot be read, and may be truncated or damaged; "
+            f"copy or make it again ({type(error).__name__}: {cause})"
+        ) from error
 
 
 def _open(path: PathLike, collections: Mapping[str, str], first_chunk: int) -> Source:

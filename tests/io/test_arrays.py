@@ -45,7 +45,6 @@ def test_uproots_arrays_give_what_read_gives(events, tmp_path, generation):
     ("name", "tree", "schema", "b_field"),
     [
         ("delphes/idea_zbb.root", "Delphes", "BaseSchema", None),
-        ("delphes/idea_zbb.root", "Delphes", "DelphesSchema", None),
         ("public/edm4hep/test_FCC_Winter2023.root", "events", "BaseSchema", None),
         ("public/edm4hep/output_jettags.root", "events", "BaseSchema", None),
         ("public/physlite/uproot-issue-951.root", "CollectionTree", "BaseSchema", 2.0),
@@ -67,6 +66,20 @@ def test_nano_events_give_what_read_gives(name, tree, schema, b_field):
     odd = [k % 2 == 0 for k in range(len(events))]
     found = from_branches(events[odd], b_field=b_field)
     assert_same(found[expected.fields[3:]], expected[odd][expected.fields[3:]])
+
+
+def test_the_delphes_schema_gives_neutrals_their_momentum_for_want_of_their_energy():
+    path = reference("delphes/idea_zbb.root")
+    found = from_branches(nano_events(path, "Delphes", "DelphesSchema", entry_stop=20))
+    expected = flavtag.read(path, entry_stop=20)
+    assert_same(found.tracks, expected.tracks)
+    with uproot.open(path) as file:
+        hadrons = file["Delphes"].arrays(["EFlowNeutralHadron.E", "EFlowNeutralHadron.ET"])[:20]
+    is_hadron = ~expected.neutrals.is_photon
+    assert expected.neutrals.energy[is_hadron].tolist() == hadrons["EFlowNeutralHadron.E"].tolist()
+    assert ak.almost_equal(
+        found.neutrals.pt[is_hadron], hadrons["EFlowNeutralHadron.ET"], check_parameters=False
+    )
 
 
 def test_coffea_reads_flavtags_own_root_file(tagged, tmp_path):

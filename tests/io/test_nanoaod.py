@@ -115,6 +115,7 @@ def test_pfnano_gets_the_impact_parameter_taggers(tmp_path, old_layout, rntuple)
     assert tagged.jets.prob_b[0, 0] > 0.8 > 0.4 > tagged.jets.prob_b[1, 0]
     assert "svt1" not in scores.fields
     assert tagged.attrs["flavtag"]["tagger"]["operating_points"] == {}
+    assert run_chain(events[:0], flavtag.D0(stored_jets=True)).type.content == tagged.type.content
 
 
 def test_pfnano_refuses_what_it_cannot_feed(tmp_path):
