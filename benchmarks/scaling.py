@@ -28,11 +28,12 @@ class Cost(NamedTuple):
     own_cpu: float
     all_cpu: float
     megabytes: float
+    largest_megabytes: float
 
 
 def tag(source, output, workers, *, memory=False):
     line = [sys.executable, "-m", "flavtag", "tag", source, "-o", output, "--jets", 2]
-    start, cpu, peak = time.perf_counter(), {}, 0
+    start, cpu, peak, largest = time.perf_counter(), {}, 0, 0
     with tempfile.TemporaryFile("w+") as log:
         command = psutil.Popen([*map(str, line), "--workers", str(workers)], stdout=log, stderr=log)
         family = [command]
@@ -44,13 +45,14 @@ def tag(source, output, workers, *, memory=False):
                 if memory:  # too slow to do while timing
                     infos = [each.memory_full_info() for each in family]
                     peak = max(peak, sum(getattr(info, "pss", info.rss) for info in infos))
-            time.sleep(0.05)
+                    largest = max(largest, *(info.rss for info in infos))
+            time.sleep(0.25 if memory else 0.05)
         wall = time.perf_counter() - start
         if command.returncode:
             log.seek(0)
             sys.exit(log.read())
     shutil.rmtree(output) if output.is_dir() else output.unlink()
-    return Cost(wall, cpu[command.pid], sum(cpu.values()), peak / 1e6)
+    return Cost(wall, cpu[command.pid], sum(cpu.values()), peak / 1e6, largest / 1e6)
 
 
 def write(chunks, n_events, path):
@@ -83,7 +85,10 @@ def main(folder, n_events=200_000, n_for_memory=1_000_000):
     if n_for_memory:
         write(chunks, n_for_memory, folder / "big.parquet")
         cost = tag(folder / "big.parquet", folder / "out.parquet", 2, memory=True)
-        print(f"{n_for_memory} events, 2 workers: {cost.wall:.0f} s, {cost.megabytes:.0f} MB")
+        print(
+            f"{n_for_memory} events, 2 workers: {cost.wall:.0f} s, {cost.megabytes:.0f} MB in all, "
+            f"{cost.largest_megabytes:.0f} MB resident in the largest process"
+        )
 
 
 if __name__ == "__main__":
