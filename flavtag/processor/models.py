@@ -1,16 +1,13 @@
 """Sending a tagger to workers, each of which loads it once."""
 
-import io
 import tempfile
 import threading
 from functools import lru_cache
 from pathlib import Path
-from typing import Any
 
 from flavtag._files import PathLike
 from flavtag.tagging import Tagger, load_tagger
 from flavtag.tagging.api import KINDS
-from flavtag.tagging.base import read_tagger
 
 _LOADING = threading.Lock()  # a Dask worker runs several chunks at once
 
@@ -47,5 +44,6 @@ class SharedTagger:
 def _load(source: str | bytes) -> Tagger:
     if isinstance(source, str):
         return load_tagger(source)
-    file: Any = io.BytesIO(source)
-    return read_tagger(file, KINDS)
+    with tempfile.TemporaryDirectory() as folder:
+        (path := Path(folder, "tagger.zip")).write_bytes(source)
+        return load_tagger(path)
