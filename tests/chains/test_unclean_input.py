@@ -317,3 +317,13 @@ def test_wrong_calls_name_the_cause(events, call, cause):
 def test_links_into_filtered_tracks_are_refused(reco):
     with pytest.raises(flavtag.FlavtagError, match="unfiltered"):
         flavtag.tag(ak.with_field(reco, reco.tracks[reco.tracks.pt > 1], "tracks"))
+
+
+@lenient
+@pytest.mark.parametrize("chain", CHAINS)
+def test_missing_tracks_count_as_bad_and_missing_events_as_empty(few, chain):
+    run = CHAINS[chain]
+    padded = replaced(few, tracks=ak.pad_none(few.tracks, ak.max(ak.num(few.tracks)) + 1))
+    assert (flat(run(padded).status) & Status.BAD_TRACKS).all()
+    assert_equal(run(padded).jets, run(few).jets)
+    assert_equal(run(ak.mask(few, np.arange(len(few)) > 0)).jets[:1], ak.Array([[]]))

@@ -14,7 +14,7 @@ def as_array(beamspot):
     return np.array(dataclasses.astuple(beamspot))
 
 
-def test_a_narrow_beam_gives_its_length_and_small_upper_limits(events):
+def test_a_narrow_beam_gives_its_length_and_widths_far_below_the_resolution(events):
     found = measure_beamspot(events)
     assert found.sigma_z == pytest.approx(0.0913, rel=0.06)
     assert 0 < found.sigma_y < 0.001
