@@ -43,6 +43,12 @@ def _rows(table: Array | list[Array], index: Array) -> Array:
     return flat.pick(table, index, 0)
 
 
+def to_flat(local: Array, lists: Array, offsets: Array) -> Array:
+    """Each event's indices into a collection as flat ones, or -1 where they lead nowhere."""
+    starts, sizes = (np.repeat(v, np.diff(lists)) for v in (offsets[:-1], np.diff(offsets)))
+    return np.where((local >= 0) & (local < sizes), starts + local, -1)
+
+
 class Truth:
     """Labels for reconstructed particles, from their links into a generator record.
 
@@ -69,9 +75,8 @@ class Truth:
 
     def _flat_index(self, offsets: Array, links: Array) -> tuple[Array, Array]:
         """Each link's place in the flat record or -1, and where its event starts there."""
-        events = flat.parents(offsets)
-        starts, stops = self._record.offsets[events], self._record.offsets[events + 1]
-        return np.where((links >= 0) & (starts + links < stops), starts + links, -1), starts
+        own = self._record.offsets
+        return to_flat(links, offsets, own), np.repeat(own[:-1], np.diff(offsets))
 
     def neutral_fields(self, offsets: Array, links: Array) -> dict[str, flat.Column]:
         index, _ = self._flat_index(offsets, links)

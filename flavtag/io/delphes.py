@@ -8,6 +8,7 @@ from flavtag._jit import Array, helper, kernel
 from flavtag._maths import order_by
 from flavtag.errors import FlavtagError
 from flavtag.helix import CURVATURE_PER_TESLA
+from flavtag.io.particles import spans
 from flavtag.io.root import Entries, RootSource, Tree
 from flavtag.io.source import Chooser, first_of
 from flavtag.records import flat
@@ -124,7 +125,10 @@ class DelphesSource(RootSource):
         roles = [role for role in ("photons", "neutral_hadrons") if role in self.collections]
         names = [self.collections[role] for role in roles]
         offsets = [entries.offsets(f"{name}.Eta") for name in names]
-        order = np.argsort(np.concatenate([flat.parents(o) for o in offsets]), kind="stable")
+        # Each event takes its run of every collection in turn, from the collections end to end.
+        shifts = flat.offsets_from(np.array([own[-1] for own in offsets]))[:-1]
+        starts = np.stack(offsets, axis=1) + shifts
+        _, order = spans(starts[:-1].reshape(-1), np.diff(starts, axis=0).reshape(-1))
         # coffea's DelphesSchema drops E, so there the momentum is kept in the energy's place.
         has_energy = all(f"{name}.E" in entries for name in names)
         size, eta, phi = (

@@ -161,7 +161,8 @@ class Edm4hepSource(RootSource):
         helix = {name: entries.values(prefix + member)[states] for name, member in _HELIX.items()}
         member = first_of([prefix + name for name in _COVARIANCES], entries) or f"{prefix}covMatrix"
         # The last row of a 6 x 6 matrix is time.
-        helix["cov"] = entries.values(member).take(states, axis=0)[:, :15].astype(np.float64)
+        helix["cov"] = np.empty((len(states), 15))
+        _gather_rows(entries.values(member), states, helix["cov"])
         return about_origin(
             helix, entries.stack(f"{prefix}referencePoint.", "xyz").take(states, axis=0)
         )
@@ -205,3 +206,10 @@ class Edm4hepSource(RootSource):
             entries.values(f"{generated}.index"),
             entries.values(f"{self._truth_links}.weight"),
         )
+
+
+def _gather_rows(table: Array, index: Array, out: Array) -> None:
+    """The first columns of some rows, converted a block at a time to spare a copy of them all."""
+    for start in range(0, len(index), 4096):
+        rows = slice(start, start + 4096)
+        out[rows] = table.take(index[rows], axis=0)[:, : out.shape[1]]

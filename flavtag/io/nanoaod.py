@@ -8,7 +8,7 @@ import numpy as np
 from flavtag._jit import Array
 from flavtag.errors import FlavtagError
 from flavtag.helix import CURVATURE_PER_TESLA
-from flavtag.io.particles import Split, about_origin, cartesian, momenta, to_flat
+from flavtag.io.particles import Split, about_origin, cartesian, momenta
 from flavtag.io.root import Entries, RootSource, Tree
 from flavtag.io.source import Chooser, first_of
 from flavtag.jets.muons import best_in_jets, muon_momenta
@@ -16,6 +16,7 @@ from flavtag.records import flat
 from flavtag.records.events import NO_FIELD
 from flavtag.records.jets import Links
 from flavtag.records.particles import Momenta
+from flavtag.truth import to_flat
 
 _P4 = ("pt", "eta", "phi", "mass")
 _KEPT = re.compile("btag|Proba|Bprob|particleNet|deepTag|jetId$")

@@ -24,7 +24,9 @@ class ParquetSource(LayoutSource):
         import pyarrow.parquet
 
         # With a buffer, a huge row group is streamed too.
-        self._file = pyarrow.parquet.ParquetFile(file, buffer_size=1 << 20, pre_buffer=False)
+        self._file = pyarrow.parquet.ParquetFile(
+            file, buffer_size=1 << 20, pre_buffer=False, page_checksum_verification=True
+        )
         schema = self._file.schema_arrow
         attrs = json.loads((schema.metadata or {}).get(_ATTRS_KEY, "{}"))
         metadata = self._file.metadata
@@ -71,4 +73,5 @@ def write_parquet(chunks: Iterable[ak.Array], destination: PathLike) -> None:
         compression_level=1,
         parquet_metadata_statistics=False,
         parquet_byte_stream_split=True,  # smaller for floats, and a third faster to write
+        parquet_extra_options={"write_page_checksum": True},  # zstd alone misses damaged numbers
     )

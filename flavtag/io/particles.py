@@ -1,6 +1,7 @@
 """What the formats with reconstructed particles share: each becomes a track or a neutral."""
 
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 
@@ -10,6 +11,8 @@ from flavtag.records.jets import Links
 from flavtag.records.particles import Momenta, momentum_rows
 from flavtag.records.reference import move_to_origin
 from flavtag.records.status import VertexStatus
+
+_BLOCK = 8192  # tracks, so that the scratch memory for moving them stays in the cache
 
 
 class Split:
@@ -55,12 +58,6 @@ def local_indices(offsets: Array) -> Array:
     return (np.arange(offsets[-1]) - np.repeat(offsets[:-1], np.diff(offsets))).astype(np.int32)
 
 
-def to_flat(local: Array, lists: Array, offsets: Array) -> Array:
-    """Each event's indices into a collection as flat ones, or -1 where they lead nowhere."""
-    starts, sizes = (np.repeat(v, np.diff(lists)) for v in (offsets[:-1], np.diff(offsets)))
-    return np.where((local >= 0) & (local < sizes), starts + local, -1)
-
-
 def spans(starts: Array, counts: Array) -> tuple[Array, Array]:
     """The offsets and values of lists that each count up from a start."""
     offsets = flat.offsets_from(counts)
@@ -89,17 +86,16 @@ def vertex_status(index: Array) -> Array:
 
 
 def about_origin(helix: dict[str, Array], reference: Array) -> dict[str, Array]:
-    """Move the helices whose (n, 3) reference points lie elsewhere. It may do so in place."""
-    elsewhere = np.flatnonzero(
-        (reference[:, 0] != 0) | (reference[:, 1] != 0) | (reference[:, 2] != 0)
-    )
-    if len(elsewhere) == len(reference) > 0:
-        moved = move_to_origin(helix, reference)
-        return {name: moved[name].astype(helix[name].dtype, copy=False) for name in helix}
-    if len(elsewhere):
-        given = {name: values[elsewhere] for name, values in helix.items()}
-        for name, values in move_to_origin(given, reference[elsewhere]).items():
-            helix[name][elsewhere] = values
+    """Move, in place, the helices whose (n, 3) reference points lie elsewhere."""
+    x, y, z = reference.T
+    elsewhere = np.flatnonzero((x != 0) | (y != 0) | (z != 0))
+    for start in range(0, len(elsewhere), _BLOCK):
+        rows: Any = elsewhere[start : start + _BLOCK]
+        if rows[-1] - rows[0] == len(rows) - 1:
+            rows = slice(rows[0], rows[-1] + 1)
+        given = {name: values[rows] for name, values in helix.items()}
+        for name, values in move_to_origin(given, reference[rows]).items():
+            helix[name][rows] = values
     return helix
 
 

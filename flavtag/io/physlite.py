@@ -16,7 +16,6 @@ from flavtag.io.particles import (
     fit_quality,
     momenta,
     or_nan,
-    to_flat,
     vertex_status,
 )
 from flavtag.io.root import Entries, RootSource, Tree
@@ -25,6 +24,7 @@ from flavtag.jets.muons import best_in_jets, muon_momenta
 from flavtag.records import flat
 from flavtag.records.events import NO_FIELD
 from flavtag.records.particles import Momenta
+from flavtag.truth import to_flat
 
 _ROLES = ("tracks", "jets", "tags", "muons")
 _PERIGEE = ("d0", "z0", "phi", "theta", "qOverP")  # also the order of the covariance
@@ -106,7 +106,7 @@ class PhysliteSource(RootSource):
         d0, z0, phi, theta, q_over_p = (entries.values(prefix + name, float) for name in _PERIGEE)
         bend, dip = CURVATURE_PER_TESLA * b_field / _MEV / np.sin(theta), 1.0 / np.tan(theta)
         helix = {"d0": d0.copy(), "phi": phi.copy(), "omega": bend * q_over_p, "z0": z0.copy()}
-        cov = np.full((len(d0), 15), np.nan)
+        cov = np.full((len(dip), 15), np.nan)
         _convert_covariances(*_stored_covariances(entries, prefix), helix["omega"], bend, dip, cov)
         # The perigee is about the beam line, so a file that lacks its position is refused.
         reference = entries.stack("EventInfo.beamPos", "XYZ").repeat(np.diff(offsets), axis=0)
@@ -199,9 +199,9 @@ def _stored_covariances(entries: Entries, prefix: str) -> tuple[Array, Array, Ar
     whole, parts = prefix + _COVARIANCE, []
     for name in (whole, whole) if whole in entries else (f"{whole}Diag", f"{whole}OffDiag"):
         offsets, content = flat.unnest(entries.lists(name)[1], name)
-        if len(offsets) - 1 != entries.offsets(f"{prefix}d0")[-1]:
+        if len(offsets) - 1 != entries.offsets(f"{prefix}theta")[-1]:
             raise FlavtagError(f"{name} does not have one list for each track, so it is damaged")
-        parts += [offsets, flat.numbers(content)]
+        parts += [offsets, flat.numbers(content, None)]
     return parts[0], parts[1], parts[2], parts[3]
 
 
@@ -245,7 +245,11 @@ def _fill_matrix(values: Array, pairs: Array, matrix: Array) -> bool:
             else:
                 place = i * (i - 1) // 2 + j
                 place = place if len(pairs) == 10 else _PLACE_AMONG_SIX[place]
-                element = pairs[place] * math.sqrt(values[i] * values[j]) if place >= 0 else 0.0
+                element = (
+                    pairs[place] * math.sqrt(np.float64(values[i]) * values[j])
+                    if place >= 0
+                    else 0.0
+                )
             matrix[i, j] = matrix[j, i] = element
     return True
 

@@ -6,9 +6,10 @@ import numpy as np
 
 from flavtag._jit import Array, kernel
 from flavtag.errors import FlavtagError
-from flavtag.io.particles import spans, to_flat
+from flavtag.io.particles import spans
 from flavtag.io.root import Entries
 from flavtag.records.jets import Links
+from flavtag.truth import to_flat
 
 _WORD = 0xFFFFFFFF
 # Where the names and IDs of the collections are, newest first.

@@ -11,6 +11,7 @@ from numpy.typing import DTypeLike
 
 from flavtag._jit import Array
 from flavtag.errors import FlavtagError
+from flavtag.io.locations import is_url
 from flavtag.io.source import PROBE_EVENTS, Source, chunk_ranges
 from flavtag.records import flat
 
@@ -51,6 +52,8 @@ def _from_baskets(branch: Any, start: int, stop: int) -> tuple[Array, Any] | Non
 
     kind = branch.interpretation if isinstance(branch, uproot.TBranch) and start < stop else None
     if not isinstance(kind, uproot.AsJagged) or kind.header_bytes:
+        return None
+    if is_url(branch.file.file_path):  # there `array` fetches all the baskets in one request
         return None
     if type(kind.content) is not uproot.AsDtype or kind.content.from_dtype.base.names:
         return None

@@ -2,6 +2,7 @@ import pickle
 
 import awkward as ak
 import numpy as np
+import pyarrow.parquet
 import pytest
 import uproot
 from helpers import DATA, TWO_JETS
@@ -52,6 +53,18 @@ def test_a_root_file_of_version_1_opens_whole():
     assert stored.type == expected.type
     assert stored.tolist() == expected.tolist()
     assert stored.attrs["flavtag"]["settings"] == expected.attrs["flavtag"]["settings"]
+
+
+def test_one_changed_bit_in_parquet_is_noticed(events, tmp_path):
+    path = tmp_path / "a.parquet"
+    flavtag.write(events[:100], path)
+    columns = pyarrow.parquet.read_metadata(path).row_group(0).to_dict()["columns"]
+    largest = max(columns, key=lambda column: column["total_compressed_size"])
+    content = bytearray(path.read_bytes())
+    content[largest["data_page_offset"] + 5000] ^= 1
+    path.write_bytes(content)
+    with pytest.raises(flavtag.FlavtagError, match="damaged"):
+        flavtag.read(path)
 
 
 def test_uproot_reads_the_root_file(tagged, tmp_path):
