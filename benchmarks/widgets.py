@@ -2,9 +2,10 @@
 
     python benchmarks/widgets.py [--events 1000] [--image docs/images/event-display.png]
 
-"Python" is the kernel's CPU time. "Browser" is the wall time from the key or click to the next
-frame with the new picture, in JupyterLab and headless Chromium on the same machine. The events are
-fresh from the simulation. The exit status is 1 if a median in the browser is over 300 ms.
+"Python" is the widget's own CPU time. "Wall" runs from the key or click to the next frame with the
+new picture, in JupyterLab and headless Chromium on this machine, and "All CPU" is what they and the
+kernel used for that. The events are fresh from the simulation. The exit status is 1 if a median
+wall time is over 300 ms.
 """
 
 import argparse
@@ -15,6 +16,7 @@ import time
 from pathlib import Path
 
 import numpy as np
+import psutil
 from jupyter_lab import PICTURE, SETUP, control, jupyter_lab
 from matplotlib.figure import Figure
 from PIL import Image
@@ -38,14 +40,16 @@ MOVES = (
     ("event_display(ttbar)", "event", "Next event"),
     ("clustering_explorer(ttbar)", "radius", "Radius"),
 )
-_TIME_A_MOVE = """(target, picture) => new Promise(done => {
-    const output = target.closest(".flavtag"), old = output.querySelector(picture);
+_TIME_A_MOVE = """target => new Promise(done => {
+    const picture = target.closest(".flavtag").querySelector(".flavtag-picture");
+    const watcher = new MutationObserver(() => {
+        watcher.disconnect();
+        requestAnimationFrame(() => setTimeout(() => done(performance.now() - start)));
+    });
+    watcher.observe(picture, {childList: true, subtree: true});
     const start = performance.now();
-    const frame = () => output.querySelector(picture) == old
-        ? requestAnimationFrame(frame) : setTimeout(() => done(performance.now() - start));
     if (target.tagName == "BUTTON") target.click();
     else target.dispatchEvent(new KeyboardEvent("keydown", {key: "ArrowRight"}));
-    frame();
 })"""
 
 
@@ -75,11 +79,16 @@ def in_browser(lab, output, label):
     if label.startswith("Next"):
         target = output.get_by_role("button", name=label)
     output.locator(PICTURE).scroll_into_view_if_needed()
-    times = []
-    for _ in range(N_MOVES):
-        lab.wait_for_kernel()
-        times.append(target.evaluate(_TIME_A_MOVE, PICTURE))
-    return times
+    lab.wait_for_kernel()
+    element, before = target.element_handle(), cpu_of_programs()
+    times = [element.evaluate(_TIME_A_MOVE) for _ in range(N_MOVES)]
+    return times, (cpu_of_programs() - before) / N_MOVES
+
+
+def cpu_of_programs():
+    """The milliseconds that the browser, the server and the kernel have used; not Playwright."""
+    programs = [p for p in psutil.Process().children(recursive=True) if p.name() != "node"]
+    return 1e3 * sum(sum(program.cpu_times()[:2]) for program in programs)
 
 
 def matplotlib_time():
@@ -121,11 +130,12 @@ def main():
             wall = [in_browser(lab, outputs[k], label) for k, (_, _, label) in enumerate(MOVES)]
 
     print(f"zbb: {options.events} Z to bb events; ttbar: LHC events at a pile-up of 20. In ms:")
-    print(f"{'':46}{'':24}{'Python':>8}{'Browser':>9}{'worst':>7}")
-    for (call, name, _), own, whole in zip(MOVES, cpu, wall, strict=True):
-        print(f"{call:46}{name:24}{np.median(own):8.0f}{np.median(whole):9.0f}{max(whole):7.0f}")
+    print(f"{'':46}{'':24}{'Python':>8}{'All CPU':>9}{'Wall':>7}{'worst':>7}")
+    for (call, name, _), own, (whole, total) in zip(MOVES, cpu, wall, strict=True):
+        times = f"{np.median(own):8.0f}{total:9.0f}{np.median(whole):7.0f}{max(whole):7.0f}"
+        print(f"{call:46}{name:24}{times}")
     print(f"{'matplotlib, two axes with one line each':70}{matplotlib_time():8.0f}")
-    return int(max(map(np.median, wall)) > LIMIT)
+    return int(max(np.median(whole) for whole, _ in wall) > LIMIT)
 
 
 if __name__ == "__main__":

@@ -38,7 +38,9 @@ class Explorer(VBox):  # type: ignore[misc]
         self._held, self._last_moved = False, ""
         self._view = HTML().add_class("flavtag-picture")
         panel = grid([controls[cell] if isinstance(cell, str) else cell for cell in cells])
-        super().__init__([panel, self._view], layout={"max_width": f"{WIDTH}px"})
+        # Apart from the picture: a browser restyles the whole page for each new style sheet.
+        style = HTML(_STYLE, layout={"display": "none"})
+        super().__init__([style, panel, self._view], layout={"max_width": f"{WIDTH}px"})
         self.add_class("flavtag")
         for name, control in controls.items():
             control.observe(lambda _, name=name: self._moved(name), "value")
@@ -114,7 +116,7 @@ class Explorer(VBox):  # type: ignore[misc]
     def _redraw(self) -> None:
         with self._showing_errors(), self._holding():
             self.svg, code = self._draw().svg(), self._code()
-        self._view.value = _STYLE + self.svg + (code and f"<pre>{html.escape(code)}</pre>")
+        self._view.value = self.svg + (code and f"<pre>{html.escape(code)}</pre>")
 
     @contextmanager
     def _showing_errors(self) -> Iterator[None]:
@@ -122,7 +124,7 @@ class Explorer(VBox):  # type: ignore[misc]
         try:
             yield
         except Exception as error:
-            self._view.value = f"{_STYLE}<p>{html.escape(str(error))}</p>"
+            self._view.value = f"<p>{html.escape(str(error))}</p>"
             notice = Picture(40)
             notice.text(12, 24, str(error))
             self.svg = notice.svg()

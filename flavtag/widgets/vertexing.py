@@ -175,8 +175,7 @@ class VertexingExplorer(Explorer):
         finder = "D0's SVT3" if isinstance(self._chain, D0) else "LCFIPlus's build-up finder"
         note = f"{n_events:,} events{self._weighting.note()}"
         picture.heading(f"Secondary vertices from {finder}", note)
-        tiles = _tiles(now, first, n_events)
-        draw_tiles(picture, 38, tiles if is_moved else [t._replace(note="") for t in tiles])
+        draw_tiles(picture, 38, _tiles(now, first, n_events))
         at_start = [_AT_START] * is_moved
         _draw_masses(picture, now, first, at_start)
         if now.matches and first.matches and len(now.matches.decays.kind):
@@ -217,13 +216,14 @@ def _svt(events: ak.Array, chain: D0) -> Callable[[Any], tuple[ak.Array, ak.Arra
 def _tiles(now: _Found, first: _Found, n_events: int) -> list[Tile]:
     def count(label: str, value: float, before: float) -> Tile:
         shown = f"{value:.2f}" if np.isfinite(value) else NONE
-        return Tile(label, shown, f"{before:.2f} at the start" if np.isfinite(before) else "")
+        note = f"{before:.2f} at the start" if np.isfinite(before) else ""
+        return Tile(label, shown, f"{len(now.mass):,} vertices" if now is first else note)
 
     def share(label: str, rates: list[Rate], color: str) -> Tile:
         rate, before = rates
         change = 100 * (rate.rate - before.rate)
         note = signed(f"{change:+.1f} points from the start") if np.isfinite(change) else ""
-        return Tile(label, percent(rate), note, color)
+        return Tile(label, percent(rate), "with the starting cuts" if now is first else note, color)
 
     tiles = [count("Vertices per event", len(now.mass) / n_events, len(first.mass) / n_events)]
     if now.matches is None or first.matches is None:

@@ -1,6 +1,6 @@
 """An event seen along the beam and from the side."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from flavtag.widgets.svg import INK, Key, Picture, Scale, Values, sub, text_widt
 SIDE = 368  # pixels
 TOP = 40
 _MARKERS = {"pseudo": "diamond", "v0": "square"}
+_SCORE = "P" + sub("b")
 _CROWDED = 60  # tracks
 _MAX_TIPS = 300  # with more tracks, each colour is one path with no tooltip
 _MIN_DEPOSIT, _DEPOSIT_COLOR = 0.5, "#5b8fb9"  # GeV
@@ -62,7 +63,8 @@ def draw_views(picture: Picture, scene: Scene, outline: Outline, camera: Camera)
 
     shown = list(dict.fromkeys(keys[k] for k in np.unique(key_of)))
     if scene.jets:
-        extras.append(Key("jet axis", "#9999994d", "band"))
+        label = f"jet axis, with {_SCORE}" if "prob_b" in scene.jets[0] else "jet axis"
+        extras.append(Key(label, "#9999994d", "band"))
     if camera.color == "truth" and scene.true_decays():
         extras.append(Key("true decay", INK, "cross"))
     if scene.of_kind("pseudo"):
@@ -110,6 +112,12 @@ def _beside_exit(x: float, y: float, half_width: float) -> list[tuple[float, ...
         first = x, y - to_middle[1] * 42
     x, y = np.clip(first, (half_width, 18), (SIDE - half_width, SIDE - 18))
     return [(x, y + to_middle[1] * 21 * k) for k in range(6)]
+
+
+def _along_axis(start: Values, end: Any, half_width: float) -> list[tuple[float, ...]]:
+    inwards = (start - end) / max(np.hypot(*(start - end)), 1.0)
+    places = end + np.outer(np.arange(16, 130, 8), inwards)
+    return list(map(tuple, places.clip((half_width, 16), (SIDE - half_width, SIDE - 16))))
 
 
 class _View:
@@ -203,10 +211,17 @@ class _View:
             color = palette(number) if self.camera.color == "jet" else INK
             x, y = leaves * direction
             self.axes.line([0, 1.1 * x], [0, 1.1 * y], color, stroke_width=7, opacity=0.14)
-            text = f"jet {number + 1}"
+            # Among many jets, only a short label on the axis itself is clearly one jet's.
+            is_crowded = len(self.scene.jets) > 2
+            text = f"j{number + 1}" if is_crowded else f"jet {number + 1}"
             if "prob_b" in jet:
-                text += f": P{sub('b')} {jet['prob_b']:.2f}"
-            places = _beside_exit(self.axes.across(x), self.axes.down(y), text_width(text) / 2 + 10)
+                text += f": {'' if is_crowded else _SCORE + ' '}{jet['prob_b']:.2f}"
+            end, margin = (self.axes.across(x), self.axes.down(y)), text_width(text) / 2 + 10
+            places = _beside_exit(*end, margin)
+            if is_crowded:
+                places = _along_axis(
+                    np.array([self.axes.across(0), self.axes.down(0)]), end, margin
+                )
             self.axes.tag(*self._free_place(places, text), text, color)
 
     def vertices(self) -> None:
