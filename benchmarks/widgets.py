@@ -109,7 +109,7 @@ def save_image(path):
     with tempfile.TemporaryDirectory() as folder, jupyter_lab(Path(folder), scale=1.5) as lab:
         shot = lab.run({"display": SETUP + call})["display"].locator(".flavtag").screenshot()
     image = Image.open(io.BytesIO(shot)).convert("RGB")
-    image.quantize(128, Image.Quantize.MAXCOVERAGE).save(path, optimize=True)
+    image.quantize(256, Image.Quantize.MAXCOVERAGE).save(path, optimize=True)
 
 
 def main():

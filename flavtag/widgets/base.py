@@ -22,7 +22,7 @@ _STYLE = """<style>
 .flavtag-picture .track:hover { stroke-width: 4; opacity: 1 }
 .flavtag-picture pre { margin: 4px 12px; white-space: pre-wrap; user-select: all; opacity: 0.75 }
 .flavtag-picture p { margin: 4px 12px; color: var(--jp-error-color1, #c00) }
-.flavtag .widget-readout { min-width: 52px; max-width: 52px }
+.flavtag .widget-readout { min-width: 56px; max-width: 56px }
 .flavtag .widget-slider .slider-container { margin-right: 6px }
 </style>"""
 

@@ -34,7 +34,9 @@ def counts_between(low: float, high: float) -> list[float]:
 def _count_name(count: float) -> str:
     if count == np.inf:
         return "exact"
-    return f"{count / 1e6:g} M" if count >= 1e6 else f"{count:,.0f}"
+    if count < 1e4:
+        return f"{count:g}"
+    return f"{count / 1e6:g} M" if count >= 1e6 else f"{count / 1e3:g} k"
 
 
 def toy_controls(toy: Any, knobs: Mapping[str, Knob]) -> dict[str, Any]:

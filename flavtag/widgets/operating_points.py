@@ -105,7 +105,8 @@ class OperatingPointExplorer(Explorer):
         }
         self.controls = controls
         self._select()
-        controls["cut"].layout.grid_column = controls["efficiency"].layout.grid_column = "span 2"
+        for name in ("cut", "efficiency"):
+            controls[name].layout.grid_area = "auto / span 2"
         cells = ["cut", "point", "tag", "efficiency", "mix", "min_pt", "max_abs_eta"]
         cells += ["weighted"] * self._weighting.matters
         unused = {"point"} if not jets.operating_points else set()
@@ -244,18 +245,18 @@ class OperatingPointExplorer(Explorer):
     def _draw_scores(self, picture: Picture, tag: str, cut: float, floor: float) -> None:
         y = Scale(f"Share of jets / {self._edges[1] - self._edges[0]:.3g}", floor, 4.0, log=True)
         axes = picture.axes(_FRAMES[0], Scale(self._score_name(tag), *self._edges[[0, -1]]), y)
-        axes.band([cut, self._edges[-1]], y.low, y.high, GREY, 0.15)
+        axes.band([cut, self._edges[-1]], y.low, 1.0, GREY, 0.15)
         for name, group in self._groups.items():
             style = {"fill": group.key.color, "fill_opacity": 0.1}
             axes.histogram(self._edges, self._counts[name], group.key.color, **style)
-        axes.vertical(cut)
+        axes.vertical(cut, 1.0)
         self._legend(axes, list(self._groups))
 
     def _draw_roc(self, picture: Picture, tag: str, floor: float) -> None:
         y = Scale("Mistag rate", floor, 4.0, log=True)
         axes = picture.axes(_FRAMES[1], Scale(f"{tag} efficiency", 0, 1), y)
         others = [name for name in self._curves if name != tag]
-        axes.vertical(self.rates[tag].rate, opacity=0.6)
+        axes.vertical(self.rates[tag].rate, 1.0, opacity=0.6)
         for name in others:
             color, curve = self._groups[name].key.color, _thinned(self._curves[name])
             columns = curve.efficiency, curve.mistag, *curve.interval()
@@ -271,7 +272,7 @@ class OperatingPointExplorer(Explorer):
         axes = picture.axes(
             _FRAMES[1], Scale(f"Cut on {self._score_name(tag)}", *self._edges[[0, -1]]), y
         )
-        axes.vertical(cut, opacity=0.6)
+        axes.vertical(cut, 1.0, opacity=0.6)
         for name, group in self._groups.items():
             axes.line(self._edges[:-1], np.cumsum(self._counts[name][::-1])[::-1], group.key.color)
             point = cut, max(self.rates[name].rate, floor)

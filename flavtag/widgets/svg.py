@@ -248,9 +248,9 @@ class Axes(Picture):
         x0, x1, y0, y1 = np.broadcast_arrays(start[0], end[0], start[1], end[1])
         self.line(np.stack([x0, x1], axis=-1), np.stack([y0, y1], axis=-1), color, **style)
 
-    def vertical(self, x: float, color: str = INK, **style: Any) -> None:
+    def vertical(self, x: float, top: float | None = None, **style: Any) -> None:
         style = {"stroke_width": 1.2, "stroke_dasharray": "5 4"} | style
-        self.line(x, [self.y.low, self.y.high], color, **style)
+        self.line(x, [self.y.low, top or self.y.high], INK, **style)
 
     def horizontal(self, y: float, color: str = INK, **style: Any) -> None:
         style = {"stroke_width": 1.2, "stroke_dasharray": "5 4"} | style
