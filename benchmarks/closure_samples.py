@@ -42,7 +42,7 @@ class Piece(NamedTuple):
         return folder / f"{'data' if self.is_data else 'nominal'}-{self.part}-{self.number}.parquet"
 
 
-def pieces(rounds):
+def pieces(rounds=ROUNDS):
     return [Piece(*each) for each in itertools.product(range(rounds), (False, True), PARTS)]
 
 

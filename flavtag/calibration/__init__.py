@@ -2,6 +2,8 @@
 
 from flavtag.calibration import toys
 from flavtag.calibration.factors import CorrelationFactors
+from flavtag.calibration.measurement import Measurement
+from flavtag.calibration.procedure import Calibration, calibrate
 from flavtag.calibration.selections import add_counts, count_jets
 from flavtag.calibration.settings import CalibrationSettings
 from flavtag.calibration.system_eight import System8Result, system8
@@ -10,13 +12,16 @@ from flavtag.calibration.table import jet_table
 from flavtag.calibration.template_fit import TemplateResult, fit_templates
 
 __all__ = [
+    "Calibration",
     "CalibrationSettings",
     "CorrelationFactors",
     "HeavyEfficiencies",
+    "Measurement",
     "System8Result",
     "SystemNResult",
     "TemplateResult",
     "add_counts",
+    "calibrate",
     "count_jets",
     "fit_templates",
     "jet_table",

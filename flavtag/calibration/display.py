@@ -17,7 +17,7 @@ class Report(NamedTuple):
     def verdict(self) -> str:
         return "NOT valid" if self.problems else "valid"
 
-    def text(self) -> str:
+    def __repr__(self) -> str:
         lines = [self.header, *self.rows]
         widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
         table = [
@@ -28,7 +28,7 @@ class Report(NamedTuple):
         body = [f"  {line}".rstrip() for line in (*table * bool(self.rows), *remarks)]
         return "\n".join([f"{self.title}, {self.verdict()}", *body])
 
-    def html(self) -> str:
+    def _repr_html_(self) -> str:
         def each(tag: str, texts: Sequence[str]) -> str:
             # MathJax would typeset what stands between two dollar signs in one element.
             safe = (html.escape(text).replace("$", "<span>$</span>") for text in texts)
@@ -56,10 +56,10 @@ class Shown(abc.ABC):
         return not self.report().problems
 
     def __repr__(self) -> str:
-        return self.report().text()
+        return repr(self.report())
 
     def _repr_html_(self) -> str:
-        return self.report().html()
+        return self.report()._repr_html_()
 
 
 def rounded(value: float, error: float) -> str:

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 from flavtag._settings import Settings
 from flavtag.errors import FlavtagError
 
+METHODS = ("system8", "systemn", "negative_tags")
 MAX_POINTS, MAX_BINS, MAX_MASS_BINS = 30, 400, 50
 _COMPARISONS = {
     **{"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge},
@@ -79,6 +80,7 @@ class Variations(Settings):
 
     ptrel_cut: float = 0.3
     flavor_mix: float = 0.3  # of one flavour's share in a simulated sample
+    template_tilt: float = 0.1  # at either end of a template that no data can check
     long_lived: float = 0.3  # of the excess of positive over negative tags in light jets
     simulated_efficiency: float = 0.1  # of b and c efficiencies, where System8 gives none
 
@@ -114,6 +116,7 @@ class CalibrationSettings(Settings):
     )  # open at both ends
     ptrel_cut: float = 0.5  # GeV
     template_point: str = ""  # the mass fit's tag; by default "Loose", or else the loosest
+    methods: tuple[str, ...] = ()  # these must run; by default all do that have their columns
     factors: str = "full"  # or "eq10"
     columns: ColumnNames = dataclasses.field(default_factory=ColumnNames)
     cuts: SampleCuts = dataclasses.field(default_factory=SampleCuts)
@@ -138,6 +141,11 @@ class CalibrationSettings(Settings):
             raise FlavtagError(f"tagger must be a name with no spaces, not {self.tagger!r}")
         if not _is_number(self.ptrel_cut) or not self.ptrel_cut > 0:
             raise FlavtagError(f"ptrel_cut must be a number above 0, not {self.ptrel_cut!r}")
+        if not isinstance(self.methods, list | tuple) or any(
+            m not in METHODS for m in self.methods
+        ):
+            raise FlavtagError(f"methods must be a list from {list(METHODS)}, not {self.methods!r}")
+        object.__setattr__(self, "methods", tuple(self.methods))
         if self.factors not in ("full", "eq10"):
             raise FlavtagError(f'factors must be "full" or "eq10", not {self.factors!r}')
         if self.template_point not in ("", *self.operating_points):
