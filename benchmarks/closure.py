@@ -22,12 +22,15 @@ POINTS = ("Loose", "Tight")
 
 
 def closure_settings():
+    """The pTrel cut and the away tag gave the least uncertainty in the nominal sample alone."""
     return CalibrationSettings(
         tagger="mva-bl",
         operating_points=flavtag.load_tagger("mva-bl").operating_points,
         pt_edges=(15, 22, 31, 100),
         eta_edges=(0, 0.83, 2.5),
+        ptrel_cut=0.8,
         cuts={
+            "away_tag": ["away_jlip < 1e-5"],
             "muonic": ["muon_stream", "muon_pt > 4", "away_pt > 15"],
             "heavy": ["muon_stream", "away_muon_pt > 8", "away_vertex_mass > 1.8"],
             "inclusive": ["muon_stream == 0"],

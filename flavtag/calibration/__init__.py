@@ -10,6 +10,7 @@ from flavtag.calibration.system_eight import System8Result, system8
 from flavtag.calibration.system_n import HeavyEfficiencies, SystemNResult, systemn
 from flavtag.calibration.table import jet_table
 from flavtag.calibration.template_fit import TemplateResult, fit_templates
+from flavtag.calibration.weights import ScaleFactors
 
 __all__ = [
     "Calibration",
@@ -17,6 +18,7 @@ __all__ = [
     "CorrelationFactors",
     "HeavyEfficiencies",
     "Measurement",
+    "ScaleFactors",
     "System8Result",
     "SystemNResult",
     "TemplateResult",

@@ -16,7 +16,7 @@ from flavtag.calibration.selections import FLAVORS
 from flavtag.calibration.smoothing import in_quadrature
 from flavtag.errors import FlavtagError
 
-FORMAT_VERSION = 1
+FORMAT, FORMAT_VERSION = "flavtag calibration", 1
 Node: TypeAlias = dict[str, Any]
 
 _INPUTS = {
@@ -52,7 +52,7 @@ def correction_set(
             corrections.append(_scale_factors(f"{name}_{suffix}", chosen, sources, per))
     if taggability and not taggability.is_empty:
         corrections.append(_taggability(name, taggability))
-    info = {"format": "flavtag calibration", "version": FORMAT_VERSION, "rates_per": per}
+    info = {"format": FORMAT, "version": FORMAT_VERSION, "rates_per": per}
     info |= {"problems": problems, "notes": notes, "settings": settings.to_dict()}
     return {"schema_version": 2, "description": json.dumps(info), "corrections": corrections}
 

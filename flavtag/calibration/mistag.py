@@ -87,7 +87,7 @@ def measure_mistags(samples: Samples, efficiencies: Efficiencies | None = None) 
         (*heavy.notes, *_template_notes(bins, templates), *notes),
     )
     light = both.selected(range(len(points)))
-    fractions = both.selected(range(len(points), len(both.labels)), name="flavour fractions")
+    fractions = both.selected(range(len(points), len(both.labels)), name="share of the inclusive jets")
     if not light.is_empty:
         closure = _closure(data.sum(2, 4), fractions, [*heavy.of_points(), light])
         light = dataclasses.replace(

@@ -1,0 +1,244 @@
+"""Applying scale factors to simulated jets and events."""
+
+import warnings
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import awkward as ak
+import hist
+import numpy as np
+
+from flavtag._files import PathLike
+from flavtag._jit import Array
+from flavtag.calibration.efficiency_maps import EfficiencyMaps, efficiencies_of
+from flavtag.calibration.payload import Payload
+from flavtag.calibration.selections import FLAVORS, LIGHT, B, C, Histogram, flavor_classes
+from flavtag.calibration.settings import as_edges, as_points
+from flavtag.calibration.weight_kernels import Sorted, multiply_in, sort_by_flavor
+from flavtag.errors import DataQualityWarning, FlavtagError
+from flavtag.records import flat
+from flavtag.records.particles import eta_phi, momentum_rows
+
+_ROLES = {B: "heavy", C: "heavy", LIGHT: "light"}
+_PT_EDGES = (20.0, 30.0, 50.0, 70.0, 100.0, 140.0, 200.0, 300.0, 1000.0)
+
+
+class ScaleFactors:
+    """A correctionlib file of b-tagging scale factors, from `Calibration.write` or from CMS.
+
+    `score` and `flavor` name fields of your jets; flavtag's own files know them. `heavy` chooses
+    between CMS's "comb" and "mujets". `cuts` replace the file's. It can be pickled.
+
+    A variation is "central", or a role and a systematic, such as "heavy_up", "light_down" or
+    "heavy_up_statistic". b and c jets move together, and the other jets keep their central factor.
+    """
+
+    def __init__(
+        self,
+        path: PathLike,
+        tagger: str | None = None,
+        *,
+        score: str | None = None,
+        flavor: str | None = None,
+        heavy: str = "comb",
+        cuts: Mapping[str, float] | None = None,
+    ) -> None:
+        self._file = Payload(path, tagger, heavy)
+        self.info, self.cuts = self._file.info, as_points(cuts or self._file.cuts)
+        columns = self.info.get("settings", {}).get("columns", {"flavor": "hadronFlavour"})
+        self._score, self._flavor = score or columns.get("score"), flavor or columns["flavor"]
+        self._taggable = (
+            columns.get("taggable") if "taggability" in self._file.systematics else None
+        )
+        if problems := self.info.get("problems"):
+            message = (
+                f"in {path}, {len(problems)} bins were not measured, such as the {problems[0]}"
+            )
+            warnings.warn(message, DataQualityWarning, stacklevel=2)
+
+    @property
+    def variations(self) -> list[str]:
+        """The names of all of them."""
+        found = self._file.systematics.items()
+        return [
+            "central",
+            *(f"{role}_{s}" for role, names in found for s in names if s != "central"),
+        ]
+
+    def of_jets(self, jets: Any, point: str, variation: str = "central") -> ak.Array:
+        """The factor that each jet gets if it passes `point`. Beyond the file's |eta| it is 1."""
+        source, systematics = flat.Collection(jets, "jets"), self._systematics(variation)
+        found, values = self._sorted(source), np.ones(len(source))
+        for flavor in _ROLES:
+            own = found.jet[found.starts[flavor] : found.starts[flavor + 1]]
+            values[own] = self._factors(found, flavor, self._known([point]), systematics)[0]
+        self._warn(len(source) - found.starts[-1], "are beyond", 0)
+        return flat.wrap(flat.nest(source.offsets, values))
+
+    def count_tags(
+        self,
+        jets: Any,
+        weights: Any = 1.0,
+        *,
+        pt_edges: Sequence[float] = _PT_EDGES,
+        eta_edges: Sequence[float] | None = None,
+    ) -> Histogram:
+        """Your own efficiency maps, as counts that add across chunks. `weights` are the events'.
+
+        Count the jets of your analysis before any cut on their tags.
+        """
+        source = flat.Collection(jets, "jets")
+        found, low_and_high = self._sorted(source), np.clip(self._file.eta_range, 0, 10)
+        inside = slice(found.starts[-1])
+        etas = as_edges(low_and_high if eta_edges is None else eta_edges, "eta_edges")
+        pts = as_edges(pt_edges, "pt_edges")
+        scores = np.nan_to_num(self._scores(source)[found.jet[inside]], nan=-np.inf)
+        counts = hist.Hist(
+            hist.axis.Variable(etas, name="abseta", flow=False),
+            hist.axis.Variable(pts, name="pt", flow=False),
+            hist.axis.Integer(0, 3, name="flavor", flow=False),
+            hist.axis.Integer(0, len(self.cuts) + 1, name="point", flow=False, metadata=self.cuts),
+        )
+        return counts.fill(
+            found.abseta[inside].clip(etas[0], np.nextafter(etas[-1], 0)),
+            found.pt[inside].clip(pts[0], np.nextafter(pts[-1], 0)),
+            flavor_classes(source.floats(self._flavor)[found.jet[inside]]),
+            np.searchsorted(list(self.cuts.values()), scores, "right"),
+            weight=np.broadcast_to(np.asarray(weights), len(source.offsets) - 1)[
+                found.event[inside]
+            ],
+        )
+
+    def event_weights(
+        self,
+        jets: Any,
+        points: str | Sequence[str],
+        efficiencies: "Histogram | None" = None,
+        variation: str = "central",
+    ) -> Array:
+        """The weight that makes each event's tags as likely as in data, for the cuts that you use.
+
+        `efficiencies` are from `count_tags`. Without them, those in flavtag's own file are used.
+        """
+        return self.varied_event_weights(jets, points, efficiencies, [variation])[variation]
+
+    def varied_event_weights(
+        self,
+        jets: Any,
+        points: str | Sequence[str],
+        efficiencies: "Histogram | None" = None,
+        variations: Sequence[str] | None = None,
+    ) -> dict[str, Array]:
+        """`event_weights` for several variations at once, or for all."""
+        names = self._known([points] if isinstance(points, str) else points)
+        if missing := [name for name in names if name not in self.cuts]:
+            raise FlavtagError(f"the file has no cut for {missing[0]!r}: give it in `cuts`")
+        names.sort(key=self.cuts.__getitem__)
+        source, cuts = flat.Collection(jets, "jets"), np.array([self.cuts[name] for name in names])
+        found, scores, maps = (
+            self._sorted(source),
+            self._scores(source),
+            self._maps(efficiencies, names),
+        )
+        products: dict[tuple[str, ...], Array] = {}
+        weights, guarded = {}, 0
+        for variation in self.variations if variations is None else variations:
+            systematics, parts = self._systematics(variation), []
+            for role, flavors in (("heavy", (B, C)), ("light", (LIGHT,))):
+                key = role, systematics[role], systematics["taggability"]
+                if key not in products:
+                    products[key], count = np.ones(len(source.offsets) - 1), 0
+                    for flavor in flavors:
+                        factors = self._factors(found, flavor, names, systematics)
+                        count += multiply_in(
+                            found, flavor, scores, cuts, factors, maps, products[key]
+                        )
+                    guarded = max(guarded, count)
+                parts.append(products[key])
+            weights[variation] = parts[0] * parts[1]
+        beyond = scores[found.jet[found.starts[-1] :]] >= cuts[0]
+        self._warn(np.count_nonzero(beyond), "pass a cut, but are beyond", guarded)
+        return weights
+
+    def _known(self, points: Sequence[str]) -> list[str]:
+        if not points or not set(points) <= set(self._file.points):
+            raise FlavtagError(f"choose points from {self._file.points}, not {list(points)}")
+        return list(dict.fromkeys(points))
+
+    def _systematics(self, variation: str) -> dict[str, str]:
+        role, _, systematic = variation.partition("_")
+        if variation != "central" and systematic not in self._file.systematics.get(role, ()):
+            raise FlavtagError(f"unknown variation {variation!r}: use {', '.join(self.variations)}")
+        return dict.fromkeys(("heavy", "light", "taggability"), "central") | {role: systematic}
+
+    def _sorted(self, source: flat.Collection) -> Sorted:
+        if self._flavor not in source and len(source):
+            raise FlavtagError(
+                f"the jets have no field {self._flavor!r}: scale factors are for simulated jets, "
+                "whose true flavour you can name as `flavor`"
+            )
+        if "pt" in source and "eta" in source:
+            pt, eta = source.floats("pt"), source.floats("eta")
+        else:
+            rows = momentum_rows(source)
+            pt, eta = np.sqrt(rows["px"] ** 2 + rows["py"] ** 2), eta_phi(rows)[0]
+        flavors = source.optional(self._flavor, np.int32, 0)
+        return sort_by_flavor(source.offsets, pt, eta, flavors, *map(float, self._file.eta_range))
+
+    def _scores(self, source: flat.Collection) -> Array:
+        if self._score is None:
+            raise FlavtagError("name your jets' tagger score, as in score='btagDeepFlavB'")
+        scores = source.floats(self._score)
+        if self._taggable and self._taggable in source:
+            return np.where(source.optional(self._taggable, bool, 0), scores, -np.inf)
+        return scores
+
+    def _factors(
+        self, jets: Sorted, flavor: int, points: Sequence[str], systematics: Mapping[str, str]
+    ) -> Array:
+        """By point and jet. They are per jet, so they include the taggability's."""
+        own, role = slice(*jets.starts[flavor : flavor + 2]), _ROLES[flavor]
+        place, factors = (
+            (jets.abseta[own], jets.pt[own]),
+            np.empty((len(points), own.stop - own.start)),
+        )
+        if not factors.size:
+            return factors
+        if role not in self._file.systematics:
+            raise FlavtagError(
+                f"the file has no scale factors for {role} jets: leave those jets out"
+            )
+        correction, code = self._file.corrections[role], list(FLAVORS.values())[flavor]
+        for row, point in zip(factors, points, strict=True):
+            row[:] = correction.evaluate(systematics[role], point, code, *place)
+        if "taggability" in self._file.systematics:
+            factors *= self._file.corrections["taggability"].evaluate(
+                systematics["taggability"], *place
+            )
+        return factors
+
+    def _maps(self, counts: "Histogram | None", points: Sequence[str]) -> EfficiencyMaps:
+        maps, cuts = self._file.maps, self._file.cuts
+        if counts is not None:
+            edges = (flat.buffer(axis.edges, np.float64) for axis in counts.axes[:2])
+            maps, cuts = (
+                EfficiencyMaps(*edges, efficiencies_of(counts.values())),
+                counts.axes[3].metadata,
+            )
+        if maps is None or any(cuts.get(name) != self.cuts[name] for name in points):
+            raise FlavtagError(
+                "event weights need the tag rates of your simulation, at these cuts: "
+                "give `efficiencies=`, from this object's count_tags"
+            )
+        chosen = maps.values[..., [list(cuts).index(name) for name in points]]
+        return maps._replace(values=flat.buffer(chosen, np.float64))
+
+    def _warn(self, n_beyond: int, how: str, n_guarded: int) -> None:
+        low, high = self._file.eta_range
+        remarks = {
+            f"{n_beyond} jets {how} the file's |eta| of {low:g} to {high:g}, and get a factor of 1": n_beyond,
+            f"for {n_guarded} jets the efficiency map gives no chance to their tag, or the scaled "
+            "rate is above 1 or a looser point's, so it was capped: use wider bins": n_guarded,
+        }
+        if message := "; ".join(remark for remark, count in remarks.items() if count):
+            warnings.warn(message, DataQualityWarning, stacklevel=3)
