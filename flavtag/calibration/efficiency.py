@@ -11,7 +11,7 @@ from flavtag.calibration.bins import Bin, Bins, Samples
 from flavtag.calibration.cells import Cells, rates
 from flavtag.calibration.display import Report, Shown
 from flavtag.calibration.factors import CorrelationFactors
-from flavtag.calibration.measurement import Measurement, larger_shift, with_gaps_filled
+from flavtag.calibration.measurement import Measurement, larger_shift, poor_fits, with_gaps_filled
 from flavtag.calibration.selections import B, C
 from flavtag.calibration.system_eight import System8Result, system8
 from flavtag.calibration.tag_rates import counted, simulated_rates, tag_matrix
@@ -22,7 +22,7 @@ _LOWER_PTREL, _PTREL, _HIGHER_PTREL = 1, 2, 3  # the first bin of the pTrel axis
 
 @dataclasses.dataclass(frozen=True, repr=False)
 class Efficiencies(Shown):
-    """Rates per taggable jet. `b` and `c` are the scale factor times the simulation's (Eqs. 11, 12)."""
+    """Rates per taggable jet. `b` and `c` are the scale factor times the simulation's."""
 
     scale_factor: Measurement
     muonic: Measurement
@@ -54,6 +54,7 @@ def measure_efficiencies(samples: Samples) -> Efficiencies:
         for name in ("covariance", "factor_covariance")
     )
     shifts, notes = with_gaps_filled(bins, fitter.systematics(bins, values), total)
+    notes += poor_fits(bins, fits, "System8")
     muonic = Measurement(
         "b efficiency of muonic jets",
         *(fitter.labels, bins, values, {"statistic": total - of_factors, "factors": of_factors}),
@@ -81,7 +82,7 @@ def _efficiencies(fit: System8Result) -> Array:
 
 
 class _Fitter:
-    """After the bin's axes, the cells have: flavour (in simulation), half, tagger, pTrel and away."""
+    """After the bin's axes come flavour (in simulation), half, tagger, pTrel and away."""
 
     def __init__(self, samples: Samples) -> None:
         self._settings = settings = samples.settings

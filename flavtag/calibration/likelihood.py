@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
+from scipy.special import chdtrc
 
 from flavtag._jit import Array
 from flavtag.calibration.cells import Cells
@@ -18,6 +19,7 @@ Model: TypeAlias = Callable[[Array], tuple[Array, Array]]
 # Below this many jets the cost goes on as a parabola, so that a prediction may dip under zero.
 _FLOOR = 0.01
 _TYPICAL_JETS, _CHANCE = 10, 16.0
+_POOR = 1e-3  # chi2 probability
 _MAX_STEPS, _TOLERANCE = 200, 1e-6
 
 
@@ -156,8 +158,13 @@ class FitResult(Shown):
             raise FlavtagError(f"no fit was made: {self.problems[0]}")
         return self._fit[0].minuit(self._fit[1])
 
+    @property
+    def is_poor(self) -> bool:
+        """Whether the deviance is unlikely. The fit stays valid: enough jets refute any model."""
+        return bool(self.ndf and chdtrc(self.ndf, self.deviance) < _POOR)
+
     def _quality(self) -> str:
-        return f"deviance {self.deviance:.1f} for {self.ndf} dof"
+        return f"deviance {self.deviance:.1f} for {self.ndf} dof" + ", a poor fit" * self.is_poor
 
 
 def _effective_scale(cells: Cells) -> Array:

@@ -11,6 +11,7 @@ from scipy.linalg import block_diag
 from flavtag._jit import Array
 from flavtag.calibration.bins import Bin, Bins
 from flavtag.calibration.display import Report, Shown, rounded
+from flavtag.calibration.likelihood import FitResult
 from flavtag.calibration.smoothing import Smooth, fit_smooth, in_quadrature
 from flavtag.errors import FlavtagError
 
@@ -155,10 +156,16 @@ def larger_shift(nominal: Array, variations: Sequence[Array]) -> Array:
     return shift
 
 
+def poor_fits(bins: Bins, fits: Mapping[Bin, FitResult], what: str) -> list[str]:
+    """A note that names the bins, if there are any."""
+    names = [bins.name(at) for at, fit in fits.items() if fit.is_poor]
+    return [f"{what} describes the data poorly in: {'; '.join(names)}"] if names else []
+
+
 def with_gaps_filled(
     bins: Bins, shifts: Mapping[str, Array], covariance: Array
 ) -> tuple[dict[str, Array], list[str]]:
-    """Where only a variation's fit failed, its shift is the statistical error, and a note says so."""
+    """Where only a variation's fit failed, its shift is the statistical error, with a note."""
     error, notes = np.sqrt(np.diagonal(covariance, 0, -2, -1)), []
     for source, shift in shifts.items():
         gaps = np.isnan(shift).any(axis=-1) & np.isfinite(error).all(axis=-1)

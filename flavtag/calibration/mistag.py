@@ -13,7 +13,7 @@ from flavtag.calibration.bins import Bin, Bins, Samples
 from flavtag.calibration.cells import Cells, nested_tags, rates
 from flavtag.calibration.display import Report, Shown
 from flavtag.calibration.efficiency import Efficiencies
-from flavtag.calibration.measurement import Measurement, larger_shift, with_gaps_filled
+from flavtag.calibration.measurement import Measurement, larger_shift, poor_fits, with_gaps_filled
 from flavtag.calibration.selections import FLAVORS, LIGHT, B, C
 from flavtag.calibration.smoothing import in_quadrature
 from flavtag.calibration.system_n import HeavyEfficiencies, SystemNResult, systemn
@@ -27,7 +27,7 @@ _NO_SYSTEM8 = "the b and c efficiencies are the simulation's, as System8 gave no
 
 @dataclasses.dataclass(frozen=True, repr=False)
 class MistagRates(Shown):
-    """Rates per taggable jet, and the `fractions` of b, c and light jets in the inclusive sample."""
+    """Rates per taggable jet, and each flavour's share of the inclusive sample."""
 
     scale_factor: Measurement
     light: Measurement
@@ -51,7 +51,7 @@ def obstacle(samples: Samples) -> str | None:
     ):
         return None
     name = samples.settings.columns.vertex_mass
-    return f"the composition needs tagged jets with a vertex mass, in the column {name!r} of both tables"
+    return f"the composition needs tagged jets with a vertex mass, as {name!r} in both tables"
 
 
 def measure_mistags(samples: Samples, efficiencies: Efficiencies | None = None) -> MistagRates:
@@ -79,6 +79,8 @@ def measure_mistags(samples: Samples, efficiencies: Efficiencies | None = None) 
         {str(k): each - values for k, each in enumerate(varied("system8_systematic"))}
     )
     shifts, notes = with_gaps_filled(bins, shifts, statistic)
+    fits, mass_fits = ({at: getattr(s, k) for at, s in solved.items()} for k in ("fit", "mass_fit"))
+    notes += poor_fits(bins, mass_fits, "the mass fit") + poor_fits(bins, fits, "SystemN")
     reasons = {at: "; ".join(each.fit.problems) for at, each in solved.items()} | heavy.reasons
     points = tuple(samples.settings.operating_points)
     both = Measurement(
@@ -87,7 +89,9 @@ def measure_mistags(samples: Samples, efficiencies: Efficiencies | None = None) 
         (*heavy.notes, *_template_notes(bins, templates), *notes),
     )
     light = both.selected(range(len(points)))
-    fractions = both.selected(range(len(points), len(both.labels)), name="share of the inclusive jets")
+    fractions = both.selected(
+        range(len(points), len(both.labels)), name="share of the inclusive jets"
+    )
     if not light.is_empty:
         closure = _closure(data.sum(2, 4), fractions, [*heavy.of_points(), light])
         light = dataclasses.replace(
@@ -96,9 +100,7 @@ def measure_mistags(samples: Samples, efficiencies: Efficiencies | None = None) 
     simulated = simulated_rates(samples, bins, LIGHT)
     return MistagRates(
         *(light.times(simulated, "light scale factor", -1), light, simulated, fractions),
-        {at: each.fit for at, each in solved.items()},
-        {at: each.mass_fit for at, each in solved.items()},
-        templates,
+        *(fits, mass_fits, templates),
     )
 
 

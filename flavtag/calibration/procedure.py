@@ -53,7 +53,7 @@ class Calibration(Shown):
 
     @property
     def rates(self) -> dict[str, Measurement]:
-        """The rates in data, by flavour. Light jets' are from SystemN, or else from negative tags."""
+        """In data, by flavour. Light jets' are from SystemN, or else from negative tags."""
         heavy = {"b": self.system8.b, "c": self.system8.c} if self.system8 else {}
         return heavy | ({"light": self._light.light} if self._light else {})
 

@@ -128,6 +128,8 @@ def add_counts(chunks: Iterable[Counts]) -> Counts:
         if number and chunk.keys() != total.keys():
             odd = ", ".join(sorted(chunk.keys() ^ total.keys()))
             raise FlavtagError(f"only some of the tables have the columns for these samples: {odd}")
+        if number and any(part.axes != total[name].axes for name, part in chunk.items()):
+            raise FlavtagError("some of the jets were counted with other settings")
         total = {name: total[name] + part if number else part for name, part in chunk.items()}
     return total
 

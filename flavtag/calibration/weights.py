@@ -236,7 +236,8 @@ class ScaleFactors:
     def _warn(self, n_beyond: int, how: str, n_guarded: int) -> None:
         low, high = self._file.eta_range
         remarks = {
-            f"{n_beyond} jets {how} the file's |eta| of {low:g} to {high:g}, and get a factor of 1": n_beyond,
+            f"{n_beyond} jets {how} the file's |eta| of {low:g} to {high:g}, "
+            "and get a factor of 1": n_beyond,
             f"for {n_guarded} jets the efficiency map gives no chance to their tag, or the scaled "
             "rate is above 1 or a looser point's, so it was capped: use wider bins": n_guarded,
         }

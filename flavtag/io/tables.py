@@ -41,7 +41,10 @@ def table_chunks(
                 tree = root[table]
                 wanted = choose(tree.keys())
                 for start in range(0, max(tree.num_entries, 1), _ROWS):
-                    rows = {"entry_start": start, "entry_stop": min(start + _ROWS, tree.num_entries)}
+                    rows = {
+                        "entry_start": start,
+                        "entry_stop": min(start + _ROWS, tree.num_entries),
+                    }
                     yield ak.Array({name: tree[name].array(**rows) for name in wanted})
             return
         with open_binary(path) as file:

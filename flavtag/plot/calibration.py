@@ -24,7 +24,7 @@ def calibration_figures(
 ) -> Iterator[tuple[str, Figure]]:
     """The name and the figure for each of the D0 paper's Figs. 5 to 15 that has its measurement.
 
-    Each is drawn when it is reached. `points` are Loose and Tight, or else the loosest and tightest.
+    Each is drawn when it is reached. `points` are Loose and Tight, or else the outermost two.
     """
     for name in _figure_panels(calibration, points):
         yield name, calibration_figure(calibration, name, points)
@@ -46,7 +46,9 @@ def calibration_figure(
 
 def _figure_panels(result: "Calibration", points: Sequence[str] | None) -> dict[str, list[_Panel]]:
     names = list(result.settings.operating_points)
-    usual = ["Loose", "Tight"] if {"Loose", "Tight"} <= {*names} else names[:: max(len(names) - 1, 1)]
+    usual = (
+        ["Loose", "Tight"] if {"Loose", "Tight"} <= {*names} else names[:: max(len(names) - 1, 1)]
+    )
     chosen, figures = points or usual, {}
 
     def each_point(plot: Any, what: Any, **options: Any) -> list[_Panel]:
@@ -60,7 +62,10 @@ def _figure_panels(result: "Calibration", points: Sequence[str] | None) -> dict[
         muonic = {"Data": heavy.muonic, "Simulation": heavy.muonic_simulated}
         figures["muonic_efficiency"] = compared("Efficiency of muonic b jets", muonic)
         figures["b_scale_factor"] = each_point(plot_measurement, heavy.scale_factor)
-        for flavor, pair in (("b", (heavy.b, heavy.b_simulated)), ("c", (heavy.c, heavy.c_simulated))):
+        for flavor, pair in (
+            ("b", (heavy.b, heavy.b_simulated)),
+            ("c", (heavy.c, heavy.c_simulated)),
+        ):
             both = dict(zip(("Data", "Simulation"), pair, strict=True))
             figures[f"{flavor}_efficiency"] = compared(style.jet_label(flavor, "efficiency"), both)
         figures["b_uncertainty"] = each_point(plot_uncertainties, heavy.b)

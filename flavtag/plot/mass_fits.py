@@ -49,6 +49,8 @@ def plot_template_fit(
     fitted = fit.yields.reshape(-1, 3).sum(axis=0)[:, np.newaxis] * fit.shapes
     parts = {flavor: Cells(each, 0 * each) for flavor, each in zip(FLAVORS, fitted, strict=True)}
     data = fit.data.map(lambda cells: cells.reshape(-1, fitted.shape[1]).sum(axis=0))
-    drawn = plot_data_mc(_histogram({"": data}, edges), _histogram(parts, edges), ax, normalize=False)
+    drawn = plot_data_mc(
+        _histogram({"": data}, edges), _histogram(parts, edges), ax, normalize=False
+    )
     drawn.ratio_ax.set_ylabel("Data / fit")
     return drawn

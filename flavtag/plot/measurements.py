@@ -63,7 +63,9 @@ def _draw(ax: Axes, one: "Measurement", cut: _Cut, k: int, label: str) -> Measur
     if not one.is_empty:
         form, half = one.smooth(*cut.path)[:, 0], one.smooth.error(*cut.path)[:, 0]
     (line,) = ax.plot(cut.x, form, color=color, lw=1.2)
-    band = ax.fill_between(cut.x, form - half, form + half, color=color, alpha=style.BAND_ALPHA, lw=0)
+    band = ax.fill_between(
+        cut.x, form - half, form + half, color=color, alpha=style.BAND_ALPHA, lw=0
+    )
     return MeasurementArtists(points, line, band)
 
 
@@ -104,7 +106,14 @@ def plot_measurements(
     for k, (name, each) in enumerate(measurements.items()):
         cut = _cut_through(each, against, other_bin)
         drawn[name] = _draw(ax, each[point], cut, k, style.literal(name))
-    _finish(ax, cut, against, style.literal(ylabel), f"{style.literal(point)}, {cut.name}", 1 + (len(drawn) > 2))
+    _finish(
+        ax,
+        cut,
+        against,
+        style.literal(ylabel),
+        f"{style.literal(point)}, {cut.name}",
+        1 + (len(drawn) > 2),
+    )
     return drawn
 
 
@@ -124,5 +133,7 @@ def plot_uncertainties(
         relative = 100 * abs(error / smooth(*cut.path))[:, 0]
         (drawn[source],) = ax.plot(cut.x, relative, label=source.replace("_", " "), **look)
     ax.set_ylim(bottom=0)
-    _finish(ax, cut, "pt", f"Uncertainty of {one.name} [%]", f"{style.literal(point)}, {cut.name}", 2)
+    _finish(
+        ax, cut, "pt", f"Uncertainty of {one.name} [%]", f"{style.literal(point)}, {cut.name}", 2
+    )
     return drawn
