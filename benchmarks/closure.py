@@ -10,32 +10,35 @@ from pathlib import Path
 
 import awkward as ak
 import numpy as np
+import pyarrow
+import pyarrow.parquet
 from closure_samples import pieces, simulate
 
-import flavtag
 from flavtag.calibration import CalibrationSettings, add_counts, calibrate, count_jets, jet_table
 from flavtag.calibration.bins import Samples
 from flavtag.calibration.selections import LIGHT, B
+from flavtag.calibration.settings import parse_cut
 from flavtag.calibration.tag_rates import simulated_rates
+from flavtag.cli.settings import updated_from
 
 POINTS = ("Loose", "Tight")
+SETTINGS = Path(__file__).parents[1] / "data" / "calibration" / "settings.toml"
+# The compact tables keep one in so many of the inclusive jets that no tag or muon singles out.
+PRESCALE = 20
+# Their columns are rounded down to these steps, and moved to the middle of the step.
+STEPS = {"pt": 1.0, "eta": 0.05, "vertex_mass": 0.1, "muon_ptrel": 0.08, "prob_b": 1 / 256}
 
 
 def closure_settings():
-    """The pTrel cut and the away tag gave the least uncertainty in the nominal sample alone."""
-    return CalibrationSettings(
-        tagger="mva-bl",
-        operating_points=flavtag.load_tagger("mva-bl").operating_points,
-        pt_edges=(15, 22, 31, 100),
-        eta_edges=(0, 0.83, 2.5),
-        ptrel_cut=0.8,
-        cuts={
-            "away_tag": ["away_jlip < 1e-5"],
-            "muonic": ["muon_stream", "muon_pt > 4", "away_pt > 15"],
-            "heavy": ["muon_stream", "away_muon_pt > 8", "away_vertex_mass > 1.8"],
-            "inclusive": ["muon_stream == 0"],
-        },
-    )
+    """Those of the compact tables, with the cuts that made their sample columns."""
+    cuts = {
+        "muonic": ["muon_stream", "muon_pt > 4", "away_pt > 15"],
+        "away_tag": ["away_jlip < 1e-5"],
+        "inclusive": ["muon_stream == 0"],
+        "away": ["away_muon_pt > 4"],
+        "heavy": ["muon_stream", "away_muon_pt > 4", "away_muon_ptrel > 0.8"],
+    }
+    return updated_from(SETTINGS, CalibrationSettings()).updated({"cuts": cuts})
 
 
 def tables(folder, is_data):
@@ -104,9 +107,54 @@ def report(data, nominal, revealed, settings):
     return result
 
 
+def compact(table, settings):
+    """Only what the calibration reads, and 0 in the columns that it does not read for a jet."""
+    jets, loosest = (
+        {k: ak.to_numpy(table[k]) for k in table.fields},
+        min(settings.operating_points.values()),
+    )
+    samples = {
+        name: np.all([cut.compare(jets[cut.column], cut.value) for cut in map(parse_cut, cuts)], 0)
+        for name, cuts in settings.cuts.to_dict().items()
+    }
+    samples["away"] &= samples["inclusive"]
+    samples["away_tag"] &= samples["muonic"]
+    is_plain = np.maximum(jets["prob_b"], jets["negative_prob_b"]) < loosest
+    is_plain &= samples["inclusive"] & ~samples["away"] & jets["taggable"]
+    kept = (samples["inclusive"] | samples["muonic"] | samples["heavy"]) & (abs(jets["eta"]) < 2.5)
+    kept &= (jets["pt"] < 100) & (~is_plain | (np.arange(len(table)) % PRESCALE == 0))
+
+    has_negative_tag = samples["inclusive"] & (jets["negative_prob_b"] >= loosest)
+    read = {"prob_b": jets["prob_b"] >= loosest, "muon_ptrel": samples["muonic"]}
+    read |= dict.fromkeys(("negative_prob_b", "negative_vertex_mass"), has_negative_tag)
+    columns = {"weight": np.where(is_plain, PRESCALE, 1)}
+    for name in dict.fromkeys([*STEPS, *read]):
+        step, values = STEPS[name.removeprefix("negative_")], abs(jets[name]) * read.get(name, 1)
+        columns[name] = np.where(values > 0, (np.floor(values / step) + 0.5) * step, 0)
+    columns = {name: values.astype(np.float32) for name, values in columns.items()}
+    columns |= samples | {name: jets[name] for name in ("taggable", "true_flavor")}
+    return pyarrow.table({name: values[kept] for name, values in columns.items()})
+
+
+def write_tables(folder, destination):
+    settings = closure_settings()
+    for name, is_data in (("data", True), ("simulation", False)):
+        table = pyarrow.concat_tables(compact(each, settings) for each in tables(folder, is_data))
+        # Sorted rows pack into far fewer bytes.
+        order = ("inclusive", "weight", "pt", "eta", "prob_b")
+        table = table.sort_by([(column, "ascending") for column in order])
+        if is_data:
+            table = table.rename_columns({"true_flavor": "hidden_flavor"})
+        options = {"compression": "zstd", "compression_level": 15}
+        pyarrow.parquet.write_table(table, destination / f"{name}.parquet", **options)
+
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("folder", type=Path)
+    parser.add_argument("--write-tables", type=Path, metavar="FOLDER", help="also the compact ones")
     given = parser.parse_args()
     simulate(given.folder)
     report(*counts(given.folder, closure_settings()), closure_settings())
+    if given.write_tables:
+        write_tables(given.folder, given.write_tables)

@@ -30,9 +30,8 @@ class Cells(NamedTuple):
         return self.map(lambda cells: cells.sum(axes))
 
     def scaled(self, factors: Any) -> "Cells":
-        """With the first axis weighted by `factors`."""
-        factors = np.reshape(factors, (-1,) + (1,) * (self.values.ndim - 1))
-        return Cells(self.values * factors, self.variances * factors**2)
+        """With the jets' weights multiplied by `factors`, which are broadcast."""
+        return Cells(self.values * factors, self.variances * np.square(factors))
 
 
 def as_cells(counts: Any) -> Cells:

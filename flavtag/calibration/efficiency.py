@@ -11,7 +11,7 @@ from flavtag.calibration.bins import Bin, Bins, Samples
 from flavtag.calibration.cells import Cells, rates
 from flavtag.calibration.display import Report, Shown
 from flavtag.calibration.factors import CorrelationFactors
-from flavtag.calibration.measurement import Measurement, larger_shift, poor_fits, with_gaps_filled
+from flavtag.calibration.measurement import Measurement, mean_shift, poor_fits, with_gaps_filled
 from flavtag.calibration.selections import B, C
 from flavtag.calibration.system_eight import System8Result, system8
 from flavtag.calibration.tag_rates import counted, simulated_rates, tag_matrix
@@ -81,6 +81,15 @@ def _efficiencies(fit: System8Result) -> Array:
     return np.atleast_1d(fit.eff_b) * (1.0 if fit.valid else np.nan)
 
 
+def _others(simulated: Cells) -> Cells:
+    """The c and light jets. If none passes every tag, half a jet stands for that upper limit."""
+    others = simulated.at(slice(C, None)).sum(0)
+    if others.values.sum() > 0 and not others.values[-1, 1, 1] > 0:
+        typical = others.variances.sum() / others.values.sum()
+        others.values[-1, 1, 1], others.variances[-1, 1, 1] = 0.5 * typical, typical**2
+    return others
+
+
 class _Fitter:
     """After the bin's axes come flavour (in simulation), half, tagger, pTrel and away."""
 
@@ -107,9 +116,7 @@ class _Fitter:
         if not data.variances.any():
             return system_eight.failure(len(self.tags), "the data have no muonic jets")
         try:
-            factors = CorrelationFactors.from_simulation(
-                simulated.at(B), simulated.at(slice(C, None)).sum(0)
-            )
+            factors = CorrelationFactors.from_simulation(simulated.at(B), _others(simulated))
         except FlavtagError as error:
             return system_eight.failure(len(self.tags), str(error))
         if self._settings.factors == "eq10":
@@ -131,16 +138,17 @@ class _Fitter:
 
     def systematics(self, bins: Bins, nominal: Array) -> dict[str, Array]:
         step = self._settings.variations.flavor_mix
+        is_charm = (np.arange(3) == C).reshape(3, 1, 1, 1)
         varied = np.full((5, *nominal.shape), np.nan)
         for at in bins:
             if np.isfinite(nominal[at]).all():
                 data, simulated = self.data.at(*at).sum(0), self.simulated.at(*at).sum(1)
                 fits = [self.fit(data, simulated, cut) for cut in (_LOWER_PTREL, _HIGHER_PTREL)]
-                fits += [self.fit(data, simulated.scaled([1, 1 + s, 1])) for s in (step, -step)]
+                fits += [self.fit(data, simulated.scaled(1 + s * is_charm)) for s in (step, -step)]
                 closure = nominal[at] * self._closure(self.simulated.at(*at))
                 varied[:, at[0], at[1]] = [*map(_efficiencies, fits), closure]
         return {
-            "ptrel_cut": larger_shift(nominal, list(varied[:2])),
-            "flavor_mix": larger_shift(nominal, list(varied[2:4])),
+            "ptrel_cut": mean_shift(nominal, varied[1], varied[0]),
+            "flavor_mix": mean_shift(nominal, varied[2], varied[3]),
             "closure": varied[4],
         }

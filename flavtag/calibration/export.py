@@ -135,8 +135,8 @@ def _varied(
             for k in range(len(coefficients))
         ]
 
-    ranges = [(edges[0], edges[-1]) for edges in (bins.eta_edges, bins.pt_edges)]
-    nodes = {"central": [_binned(*ranges, [[moved(k, 0.0)]]) for k in range(len(coefficients))]}
+    etas, pts = ((edges[0], edges[-1]) for edges in (bins.eta_edges, bins.pt_edges))
+    nodes = {"central": [_binned(etas, pts, [[moved(k, 0.0)]]) for k in range(len(coefficients))]}
     for source in sources:
         for direction, sign in (("up", 1.0), ("down", -1.0)):
             applies = source in shifts

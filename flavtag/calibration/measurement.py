@@ -34,7 +34,7 @@ class Measurement(Shown):
     notes: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
-        failed = ~(np.isfinite(self.values) & np.isfinite(self.error)).all(axis=-1)
+        failed = np.asarray(~np.isfinite(self.values + self.error).all(axis=-1))
         object.__setattr__(self, "values", np.where(failed[..., np.newaxis], np.nan, self.values))
         reasons = {
             at: self.reasons.get(at, "it has too few jets") for at in self.bins if failed[at]
@@ -89,7 +89,7 @@ class Measurement(Shown):
 
     def selected(self, places: Sequence[int], **changes: Any) -> Self:
         index = list(places)
-        fields = {
+        fields: dict[str, Any] = {
             "labels": tuple(self.labels[k] for k in index),
             "values": self.values[..., index],
             "covariances": {n: c[..., index, :][..., index] for n, c in self.covariances.items()},
@@ -105,7 +105,7 @@ class Measurement(Shown):
             slopes = (factor, power * self.values * other.values ** (power - 1.0))
             covariances: dict[str, Array] = {}
             shifts: dict[str, Array] = {}
-            for part, slope in zip((self, other), slopes, strict=True):
+            for part, slope in ((self, slopes[0]), (other, slopes[1])):
                 outer = slope[..., np.newaxis] * slope[..., np.newaxis, :]
                 for source, covariance in part.covariances.items():
                     covariances[source] = covariances.get(source, 0.0) + outer * covariance
@@ -154,6 +154,12 @@ def larger_shift(nominal: Array, variations: Sequence[Array]) -> Array:
     for change in changes[1:]:
         shift = np.where(np.isnan(shift), -change, shift)
     return shift
+
+
+def mean_shift(nominal: Array, up: Array, down: Array) -> Array:
+    """Half the difference between two opposite variations, or the change of the one that worked."""
+    half = 0.5 * (up - down)
+    return np.where(np.isnan(half), larger_shift(nominal, [up, down]), half)
 
 
 def poor_fits(bins: Bins, fits: Mapping[Bin, FitResult], what: str) -> list[str]:

@@ -3,7 +3,7 @@
 import dataclasses
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 from scipy.linalg import block_diag
@@ -22,6 +22,7 @@ from flavtag.calibration.template_fit import TemplateResult, fit_templates
 from flavtag.calibration.templates import TemplateMaker, Templates
 from flavtag.errors import FlavtagError
 
+_Calibrated: TypeAlias = tuple[Measurement, Measurement]
 _NO_SYSTEM8 = "the b and c efficiencies are the simulation's, as System8 gave none"
 
 
@@ -58,7 +59,7 @@ def measure_mistags(samples: Samples, efficiencies: Efficiencies | None = None) 
     if reason := obstacle(samples):
         raise FlavtagError(f"SystemN cannot run: {reason}")
     bins, data = Bins.of(samples.data_counts, "inclusive"), samples.data("inclusive")
-    heavy, make_templates = _Heavy(samples, bins, efficiencies), TemplateMaker(samples)
+    heavy, make_templates = _Heavy(samples, bins, efficiencies), TemplateMaker(samples, bins)
     templates = {at: make_templates(at) for at in bins}
     solved = {at: _solve_bin(data.at(*at), templates[at], heavy, at) for at in bins}
 
@@ -92,14 +93,15 @@ def measure_mistags(samples: Samples, efficiencies: Efficiencies | None = None) 
     fractions = both.selected(
         range(len(points), len(both.labels)), name="share of the inclusive jets"
     )
-    if not light.is_empty:
-        closure = _closure(data.sum(2, 4), fractions, [*heavy.of_points(), light])
+    simulated = simulated_rates(samples, bins, LIGHT)
+    factor = light.times(simulated, "light scale factor", -1)
+    if not factor.is_empty:
+        closure = _closure(data.sum(2, 4), fractions, [*heavy.of_points(), (factor, simulated)])
         light = dataclasses.replace(
             light, shifts={**light.shifts, "closure": closure * light.values}
         )
-    simulated = simulated_rates(samples, bins, LIGHT)
     return MistagRates(
-        *(light.times(simulated, "light scale factor", -1), light, simulated, fractions),
+        *(light.times(simulated, factor.name, -1), light, simulated, fractions),
         *(fits, mass_fits, templates),
     )
 
@@ -109,7 +111,7 @@ class _Heavy:
 
     def __init__(self, samples: Samples, bins: Bins, measured: Efficiencies | None) -> None:
         self._simulated = [simulated_rates(samples, bins, f, with_mass_fit=True) for f in (B, C)]
-        scale_factor, self.notes = measured and measured.with_mass_fit, []
+        scale_factor, self.notes = measured.with_mass_fit if measured else None, []
         if scale_factor is None:
             scale_factor, self.notes = _assumed_scale_factor(samples, bins), [_NO_SYSTEM8]
         self._scale_factor = dataclasses.replace(scale_factor, bins=bins)
@@ -119,9 +121,11 @@ class _Heavy:
             for at, reason in part.reasons.items()
         }
 
-    def of_points(self) -> list[Measurement]:
+    def of_points(self) -> list[_Calibrated]:
+        """The scale factor and the simulated rate, for b and for c jets."""
         points = range(len(self._scale_factor.labels) - 1)
-        return [self._scale_factor.times(each, "").selected(points) for each in self._simulated]
+        factor = self._scale_factor.selected(points)
+        return [(factor, each.selected(points)) for each in self._simulated]
 
     def at(self, at: Bin) -> list[HeavyEfficiencies]:
         """As measured, and then moved by each of System8's systematic uncertainties."""
@@ -135,7 +139,8 @@ class _Heavy:
             *(outer * s.covariances["simulation"][at] for s in self._simulated)
         )
         shifts = [0.0, *(shift[at] for shift in factor.shifts.values())]
-        return [HeavyEfficiencies(*(factor.values[at] + s) * simulated, covariance) for s in shifts]
+        moved = ((factor.values[at] + shift) * simulated for shift in shifts)
+        return [HeavyEfficiencies(b, c, covariance) for b, c in moved]
 
 
 def _assumed_scale_factor(samples: Samples, bins: Bins) -> Measurement:
@@ -198,13 +203,13 @@ def _solve_bin(counts: Cells, templates: Templates, heavy: _Heavy, at: Bin) -> _
     return _Solved(mass_fit, fit, values, covariances, varied)
 
 
-def _closure(counts: Cells, fractions: Measurement, by_flavor: list[Measurement]) -> Array:
+def _closure(counts: Cells, fractions: Measurement, by_flavor: list[_Calibrated]) -> Array:
     """The rms over the bins of how far the smooth forms miss the number of tagged jets."""
     bins, tagged = fractions.bins, rates(counts, nested_tags(counts.values.shape[-1] - 1))[0]
     shares = fractions.smooth(bins.pt, bins.abseta)
-    chances = [each.smooth(bins.pt, bins.abseta) for each in by_flavor]
+    chances = [factor.smooth(bins.pt, bins.abseta) * rate.values for factor, rate in by_flavor]
     predicted = np.einsum("epf,fepl->epl", shares, chances)
-    used = np.isfinite(fractions.values).all(axis=-1)
+    used = np.isfinite(by_flavor[LIGHT][0].values).all(axis=-1)
     return np.sqrt(np.square(tagged[used] / predicted[used] - 1.0).mean(axis=0))
 
 

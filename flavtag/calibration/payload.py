@@ -79,5 +79,7 @@ def _eta_range(node: Any) -> tuple[float, float]:
 def _maps(data: Node) -> EfficiencyMaps:
     nodes = [[_items(point)[code] for code in FLAVORS.values()] for point in _items(data).values()]
     values = [[[row["content"] for row in each["content"]] for each in point] for point in nodes]
-    edges = (np.array(each["edges"], float) for each in (nodes[0][0], nodes[0][0]["content"][0]))
-    return EfficiencyMaps(*edges, np.transpose(values, (2, 3, 1, 0)))
+    etas, pts = (
+        np.array(each["edges"], float) for each in (nodes[0][0], nodes[0][0]["content"][0])
+    )
+    return EfficiencyMaps(etas, pts, np.transpose(values, (2, 3, 1, 0)))

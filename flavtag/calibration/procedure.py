@@ -157,5 +157,5 @@ def _negative_tags(samples: Samples, systemn: MistagRates | None) -> NegativeTag
     factor = tag_rates.negative_tag_scale_factor(samples)
     simulated = tag_rates.simulated_rates(samples, factor.bins, LIGHT)
     light = factor.times(simulated, "light rate from negative tags")
-    ratio = systemn and light.times(systemn.light, "light rate, negative tags over SystemN", -1)
-    return NegativeTags(factor, light, ratio)
+    name = "light rate, negative tags over SystemN"
+    return NegativeTags(factor, light, light.times(systemn.light, name, -1) if systemn else None)

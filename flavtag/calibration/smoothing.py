@@ -103,9 +103,9 @@ def fit_smooth(
     bins: Bins, values: Array, variances: Mapping[str, Array], shifts: Mapping[str, Array]
 ) -> Smooth:
     """All labels get the same form, so that operating points keep their order."""
-    used = np.isfinite(values).all(axis=-1)
+    used = np.asarray(np.isfinite(values).all(axis=-1))
     pt, eta, measured = bins.pt[used], bins.abseta[used], values[used].T
-    weights = 1.0 / np.sqrt(sum(each[used].T for each in variances.values()).clip(min=1e-24))
+    weights = 1.0 / np.sqrt(np.sum([each[used].T for each in variances.values()], axis=0) + 1e-24)
     fits = []
     for form in _forms(used, pt, eta):
         basis = form.basis(pt, eta)

@@ -82,7 +82,7 @@ def negative_tag_scale_factor(samples: Samples) -> Measurement:
 
     more_heavy = np.ones((3, 1))
     more_heavy[[B, C]] += variations.flavor_mix
-    richer = rates(cells.map(lambda c: c * more_heavy).sum(2), tags)[0]
+    richer = rates(cells.scaled(more_heavy).sum(2), tags)[0]
     negative_light = rates(cells.at(..., LIGHT, slice(None)), tags)[0]
     with np.errstate(divide="ignore", invalid="ignore"):
         long_lived_share = 1.0 - negative_light / simulated_rates(samples, bins, LIGHT).values

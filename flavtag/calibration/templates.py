@@ -5,9 +5,10 @@ from typing import NamedTuple
 import numpy as np
 
 from flavtag._jit import Array
-from flavtag.calibration.bins import Bin, Samples
+from flavtag.calibration.bins import Bin, Bins, Samples
 from flavtag.calibration.cells import Cells
 from flavtag.calibration.selections import LIGHT
+from flavtag.calibration.smoothing import Smooth, fit_smooth
 
 # With fewer effective jets than this, a sample says nothing about a shape.
 _MIN_JETS = 20
@@ -25,25 +26,27 @@ class Templates(NamedTuple):
 
 
 class TemplateMaker:
-    def __init__(self, samples: Samples) -> None:
-        self._variations = samples.settings.variations
+    def __init__(self, samples: Samples, bins: Bins) -> None:
+        self._variations, self._bins = samples.settings.variations, bins
         self._simulated = _tagged(samples.simulated("inclusive").sum(3, 4))
-        self._heavy = self._negative = None
-        if not samples.lacking("heavy"):
-            self._heavy = _tagged(samples.data("heavy")), _tagged(samples.simulated("heavy"))
+        self._negative = None
         if "negative" in samples.data_counts:
             self._negative = _tagged(samples.data("negative").sum(2))
+        self._corrections: list[Smooth] = []  # as simulated, and with other mixes of flavours
+        if not samples.lacking("heavy"):
+            data, simulated = _tagged(samples.data("heavy")), _tagged(samples.simulated("heavy"))
+            for step in (0.0, self._variations.flavor_mix, -self._variations.flavor_mix):
+                mixed = simulated.scaled([[1], [1 + step], [1 + step]]).sum(2)
+                if correction := _log_ratio_of_shapes(bins, data, mixed):
+                    self._corrections.append(correction)
 
     def __call__(self, at: Bin) -> Templates:
         simulated, notes = self._simulated.at(*at), []
         plain_heavy, plain_light = simulated.at(slice(LIGHT)), simulated.at(slice(LIGHT, None))
-        control = [cells.at(*at) for cells in self._heavy or ()]
-        if control and all(map(_has_shape, control)):
-            data, predicted = control
-            heavy = _corrected(plain_heavy, data, predicted.sum(0))
-            step = self._variations.flavor_mix
-            mixes = [predicted.scaled([1, 1 + s, 1 + s]).sum(0) for s in (step, -step)]
-            of_heavy = [plain_heavy], [_corrected(plain_heavy, data, mix) for mix in mixes]
+        if self._corrections:
+            place = self._bins.pt[at], self._bins.abseta[at]
+            heavy, *mixes = (_corrected(plain_heavy, each, *place) for each in self._corrections)
+            of_heavy = [plain_heavy], mixes or [heavy]
         else:
             heavy, of_heavy = plain_heavy, ([self._tilted(plain_heavy)], [plain_heavy])
             notes.append(UNCORRECTED)
@@ -62,7 +65,7 @@ class TemplateMaker:
     def _tilted(self, cells: Cells) -> Cells:
         """The stand-in for a shape's error where no data can check it."""
         tilt = 1.0 + self._variations.template_tilt * np.linspace(-1, 1, cells.values.shape[-1])
-        return Cells(cells.values * tilt, cells.variances * tilt**2)
+        return cells.scaled(tilt)
 
 
 def _tagged(cells: Cells) -> Cells:
@@ -70,21 +73,34 @@ def _tagged(cells: Cells) -> Cells:
 
 
 def _has_shape(cells: Cells) -> bool:
-    total = cells.values.sum()
-    return bool(total > 0 and total**2 >= _MIN_JETS * cells.variances.sum())
+    return bool(cells.values.sum() > 0 and _effective_jets(cells) >= _MIN_JETS)
+
+
+def _effective_jets(cells: Cells) -> float:
+    return float(cells.values.sum() ** 2 / cells.variances.sum())
 
 
 def _joined(heavy: Cells, light: Cells) -> Cells:
     return Cells(*map(np.vstack, zip(heavy, light, strict=True)))
 
 
-def _corrected(templates: Cells, data: Cells, predicted: Cells) -> Cells:
-    """Times the heavy-flavour sample's ratio of shapes, whose errors add to the templates'."""
-    known = (data.values > 0) & (predicted.values > 0)
-    ratio: Array = np.ones(len(known))
-    relative: Array = np.zeros(len(known))
-    data, predicted = data.at(known), predicted.at(known)
-    ratio[known] = data.values / data.values.sum() / predicted.values * predicted.values.sum()
-    relative[known] = data.variances / data.values**2 + predicted.variances / predicted.values**2
-    values = templates.values * ratio
-    return Cells(values, templates.variances * ratio**2 + values**2 * relative)
+def _log_ratio_of_shapes(bins: Bins, data: Cells, simulated: Cells) -> Smooth | None:
+    """For each bin of mass. It is smooth in pT and eta, as one bin's noise would swamp the fit."""
+    values, variances = np.full((2, *data.values.shape), np.nan)
+    for at in bins:
+        pair = data.at(*at), simulated.at(*at)
+        if all(map(_has_shape, pair)):
+            shapes = np.array([each.values.clip(min=0) / each.values.sum() for each in pair])
+            jets = np.array([_effective_jets(each) for each in pair])
+            # Over the common shape, so that a sparse bin gives neither infinity nor a bias.
+            common = (jets @ shapes / jets.sum()).clip(min=1e-9)
+            values[at], variances[at] = (shapes[0] - shapes[1]) / common, (1 / jets).sum() / common
+    if np.isnan(values).all():
+        return None
+    return fit_smooth(bins, values, {"statistic": variances}, {})
+
+
+def _corrected(templates: Cells, log_ratio: Smooth, pt: float, eta: float) -> Cells:
+    ratio = np.exp(log_ratio(pt, eta).clip(-1, 1))
+    values, relative = templates.values * ratio, log_ratio.error(pt, eta).clip(max=1)
+    return Cells(values, templates.variances * ratio**2 + (values * relative) ** 2)

@@ -93,7 +93,7 @@ class ScaleFactors:
         etas = as_edges(low_and_high if eta_edges is None else eta_edges, "eta_edges")
         pts = as_edges(pt_edges, "pt_edges")
         scores = np.nan_to_num(self._scores(source)[found.jet[inside]], nan=-np.inf)
-        counts = hist.Hist(
+        counts: Histogram = hist.Hist(
             hist.axis.Variable(etas, name="abseta", flow=False),
             hist.axis.Variable(pts, name="pt", flow=False),
             hist.axis.Integer(0, 3, name="flavor", flow=False),
@@ -157,7 +157,7 @@ class ScaleFactors:
                 parts.append(products[key])
             weights[variation] = parts[0] * parts[1]
         beyond = scores[found.jet[found.starts[-1] :]] >= cuts[0]
-        self._warn(np.count_nonzero(beyond), "pass a cut, but are beyond", guarded)
+        self._warn(int(beyond.sum()), "pass a cut, but are beyond", guarded)
         return weights
 
     def _known(self, points: Sequence[str]) -> list[str]:
@@ -220,9 +220,9 @@ class ScaleFactors:
     def _maps(self, counts: "Histogram | None", points: Sequence[str]) -> EfficiencyMaps:
         maps, cuts = self._file.maps, self._file.cuts
         if counts is not None:
-            edges = (flat.buffer(axis.edges, np.float64) for axis in counts.axes[:2])
+            etas, pts = (flat.buffer(axis.edges, np.float64) for axis in counts.axes[:2])
             maps, cuts = (
-                EfficiencyMaps(*edges, efficiencies_of(counts.values())),
+                EfficiencyMaps(etas, pts, efficiencies_of(counts.values())),
                 counts.axes[3].metadata,
             )
         if maps is None or any(cuts.get(name) != self.cuts[name] for name in points):

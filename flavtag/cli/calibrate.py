@@ -38,8 +38,8 @@ def run(arguments: argparse.Namespace) -> None:
                     yield _counted(path, table, settings)
                 bar.update()
 
-        counts = [add_counts(count(paths)) for paths in (data, simulation)]
-    result = calibrate(*counts, settings)
+        of_data, of_simulation = add_counts(count(data)), add_counts(count(simulation))
+    result = calibrate(of_data, of_simulation, settings)
     print(result)
     _write(result, arguments.output)
 

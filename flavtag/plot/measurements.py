@@ -29,7 +29,7 @@ class MeasurementArtists(NamedTuple):
 class _Cut(NamedTuple):
     """One row or column of bins, and a fine path through them."""
 
-    index: tuple[Any, Any]
+    where: tuple[Any, Any]
     edges: np.ndarray
     means: np.ndarray
     x: np.ndarray
@@ -56,8 +56,12 @@ def _cut_through(measurement: "Measurement", against: str, other_bin: int) -> _C
 def _draw(ax: Axes, one: "Measurement", cut: _Cut, k: int, label: str) -> MeasurementArtists:
     color = style.SERIES_COLORS[k % len(style.SERIES_COLORS)]
     widths = [cut.means - cut.edges[:-1], cut.edges[1:] - cut.means]
-    look = {"fmt": style.MARKERS[k % len(style.MARKERS)], "ms": 4, "elinewidth": 0.9}
-    values, errors = one.values[cut.index][:, 0], one.error[cut.index][:, 0]
+    look: dict[str, Any] = {
+        "fmt": style.MARKERS[k % len(style.MARKERS)],
+        "ms": 4,
+        "elinewidth": 0.9,
+    }
+    values, errors = one.values[cut.where][:, 0], one.error[cut.where][:, 0]
     points = ax.errorbar(cut.means, values, errors, widths, color=color, label=label, **look)
     form = half = np.full(len(cut.x), np.nan)
     if not one.is_empty:
@@ -125,7 +129,7 @@ def plot_uncertainties(
     cut, smooth = _cut_through(one, "pt", eta_bin), one.smooth
     sources = {"total": smooth.error(*cut.path)} | smooth.errors(*cut.path)
     for k, (source, error) in enumerate(sources.items()):
-        look = {
+        look: dict[str, Any] = {
             "color": style.SERIES_COLORS[k % len(style.SERIES_COLORS)],
             "ls": style.LINE_STYLES[k % len(style.LINE_STYLES)],
             "lw": 1.3 if k else 2.2,
