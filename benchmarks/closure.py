@@ -23,10 +23,8 @@ from flavtag.cli.settings import updated_from
 
 POINTS = ("Loose", "Tight")
 SETTINGS = Path(__file__).parents[1] / "data" / "calibration" / "settings.toml"
-# The compact tables keep one in so many of the inclusive jets that no tag or muon singles out.
-PRESCALE = 20
-# Their columns are rounded down to these steps, and moved to the middle of the step.
-STEPS = {"pt": 1.0, "eta": 0.05, "vertex_mass": 0.1, "muon_ptrel": 0.08, "prob_b": 1 / 256}
+# The compact tables' columns are rounded down to these steps, and moved to the middle of the step.
+STEPS = {"pt": 0.5, "eta": 0.05, "vertex_mass": 0.1, "muon_ptrel": 0.08, "prob_b": 1 / 256}
 
 
 def closure_settings():
@@ -119,15 +117,13 @@ def compact(table, settings):
     }
     samples["away"] &= samples["inclusive"]
     samples["away_tag"] &= samples["muonic"]
-    is_plain = np.maximum(jets["prob_b"], jets["negative_prob_b"]) < loosest
-    is_plain &= samples["inclusive"] & ~samples["away"] & jets["taggable"]
     kept = (samples["inclusive"] | samples["muonic"] | samples["heavy"]) & (abs(jets["eta"]) < 2.5)
-    kept &= (jets["pt"] < 100) & (~is_plain | (np.arange(len(table)) % PRESCALE == 0))
+    kept &= (jets["pt"] >= 15) & (jets["pt"] < 100)
 
     has_negative_tag = samples["inclusive"] & (jets["negative_prob_b"] >= loosest)
     read = {"prob_b": jets["prob_b"] >= loosest, "muon_ptrel": samples["muonic"]}
     read |= dict.fromkeys(("negative_prob_b", "negative_vertex_mass"), has_negative_tag)
-    columns = {"weight": np.where(is_plain, PRESCALE, 1)}
+    columns = {}
     for name in dict.fromkeys([*STEPS, *read]):
         step, values = STEPS[name.removeprefix("negative_")], abs(jets[name]) * read.get(name, 1)
         columns[name] = np.where(values > 0, (np.floor(values / step) + 0.5) * step, 0)
@@ -141,7 +137,7 @@ def write_tables(folder, destination):
     for name, is_data in (("data", True), ("simulation", False)):
         table = pyarrow.concat_tables(compact(each, settings) for each in tables(folder, is_data))
         # Sorted rows pack into far fewer bytes.
-        order = ("inclusive", "weight", "pt", "eta", "prob_b")
+        order = ("inclusive", "pt", "eta", "prob_b")
         table = table.sort_by([(column, "ascending") for column in order])
         if is_data:
             table = table.rename_columns({"true_flavor": "hidden_flavor"})

@@ -67,9 +67,9 @@ class Smooth:
         """The half-width of the total band."""
         return in_quadrature(self.errors(pt, eta))
 
-    def average(self, pt: Array, eta: Array, weights: Array) -> tuple[Array, Array]:
+    def average(self, pt: Array, eta: Array, weights: Array | None = None) -> tuple[Array, Array]:
         """The mean over some jets, and its total error."""
-        basis = weights @ self.form.basis(pt, eta) / weights.sum()
+        basis = np.average(self.form.basis(pt, eta), axis=0, weights=weights)
         return basis @ self.coefficients.T, in_quadrature(self._errors(basis))
 
     def selected(self, label: int) -> "Smooth":

@@ -25,6 +25,7 @@ class TemplateResult(FitResult):
     covariance: Array  # of the flattened yields, with the templates' statistics
     data: Cells
     shapes: Array  # the templates as fitted, each with a sum of 1
+    shape_variances: Array
     response: Array  # how the flattened yields move with each bin of the flattened data
 
     @property
@@ -85,6 +86,9 @@ def fit_templates(data: Any, templates: Any) -> TemplateResult:
         covariance=covariance[:n_yields, :n_yields],
         data=observed,
         shapes=counts / counts.sum(axis=1, keepdims=True),
+        shape_variances=given.variances
+        * np.isin(range(3), uncertain)[:, np.newaxis]
+        / totals[:, np.newaxis] ** 2,
         response=likelihood.response(minimum.parameters, covariance)[:n_yields, : rows.size],
         deviance=max(minimum.cost, 0.0),
         ndf=len(rows) * (n_bins - 3),
@@ -130,6 +134,7 @@ def _failure(data: Cells, problem: str) -> TemplateResult:
         covariance=np.full((yields.size, yields.size), np.nan),
         data=data,
         shapes=np.full((3, data.values.shape[-1]), np.nan),
+        shape_variances=np.full((3, data.values.shape[-1]), np.nan),
         response=np.full((yields.size, data.values.size), np.nan),
         problems=(problem,),
     )

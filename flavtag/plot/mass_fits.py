@@ -46,9 +46,9 @@ def plot_template_fit(
     """The data of all samples over the fitted flavours. The last bin holds all higher masses."""
     if np.isnan(fit.yields).any():
         raise FlavtagError(f"there is no fit to plot: {fit.problems[0]}")
-    fitted = fit.yields.reshape(-1, 3).sum(axis=0)[:, np.newaxis] * fit.shapes
-    parts = {flavor: Cells(each, 0 * each) for flavor, each in zip(FLAVORS, fitted, strict=True)}
-    data = fit.data.map(lambda cells: cells.reshape(-1, fitted.shape[1]).sum(axis=0))
+    fitted = Cells(fit.shapes, fit.shape_variances).scaled(fit.yields.reshape(-1, 3, 1).sum(axis=0))
+    parts = {flavor: fitted.at(k) for k, flavor in enumerate(FLAVORS)}
+    data = fit.data.map(lambda cells: cells.reshape(-1, fit.shapes.shape[1]).sum(axis=0))
     drawn = plot_data_mc(
         _histogram({"": data}, edges), _histogram(parts, edges), ax, normalize=False
     )

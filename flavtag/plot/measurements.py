@@ -8,6 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.collections import PolyCollection
 from matplotlib.container import ErrorbarContainer
 from matplotlib.lines import Line2D
+from matplotlib.ticker import LogLocator
 
 from flavtag.errors import FlavtagError
 from flavtag.plot import style
@@ -77,6 +78,11 @@ def _finish(ax: Axes, cut: _Cut, against: str, ylabel: str, title: str, columns:
     if not ylabel.startswith(("b", "c")):
         ylabel = ylabel[:1].upper() + ylabel[1:]
     ax.set(xlabel=_AXIS_LABELS[against], ylabel=ylabel)
+    if against == "pt" and 0 < 4 * cut.edges[0] < cut.edges[-1]:
+        ax.set_xscale("log")
+        ax.xaxis.set_major_locator(LogLocator(subs=(1, 2, 3, 5)))
+        ax.xaxis.set_major_formatter("{x:g}")
+        ax.tick_params(axis="x", which="minor", labelbottom=False)
     ax.set_xlim(cut.edges[0], cut.edges[-1])
     style.legend_above(ax, title=title, ncols=columns, columnspacing=1.0)
 
