@@ -18,7 +18,7 @@ from tqdm import tqdm
 import flavtag
 from flavtag.simulation import simulate_chunks
 
-ROUNDS = 20
+JET_ROUNDS, MUON_ROUNDS = 20, 28
 # The underlying event and pile-up would triple the cost.
 PYTHIA = ("PartonLevel:MPI = off", "PhaseSpace:pTHatMin = 30", "PhaseSpace:bias2Selection = off")
 MUON_BOOST = 20.0
@@ -42,8 +42,12 @@ class Piece(NamedTuple):
         return folder / f"{'data' if self.is_data else 'nominal'}-{self.part}-{self.number}.parquet"
 
 
-def pieces(rounds=ROUNDS):
-    return [Piece(*each) for each in itertools.product(range(rounds), (False, True), PARTS)]
+def pieces():
+    """Each piece, with its seed."""
+    every = itertools.starmap(Piece, itertools.product(range(MUON_ROUNDS), (False, True), PARTS))
+    return {
+        p: seed for seed, p in enumerate(every, 40_000) if p.part != "jets" or p.number < JET_ROUNDS
+    }
 
 
 def make(piece, seed, folder):
@@ -73,10 +77,10 @@ def make(piece, seed, folder):
     unfinished.rename(piece.path(folder))
 
 
-def simulate(folder, rounds=ROUNDS, workers=2):
+def simulate(folder, workers=2):
     """Fill `folder`. A rerun makes only what is missing."""
     folder.mkdir(parents=True, exist_ok=True)
-    wanted = pieces(rounds)
+    wanted = pieces()
     with ProcessPoolExecutor(workers, multiprocessing.get_context("spawn")) as pool:
-        jobs = pool.map(make, wanted, itertools.count(40_000), itertools.repeat(folder))
+        jobs = pool.map(make, wanted, wanted.values(), itertools.repeat(folder))
         list(tqdm(jobs, "simulating", len(wanted)))
