@@ -6,7 +6,6 @@ from typing import Self, TypeAlias
 
 import numpy as np
 
-from flavtag._jit import Array
 from flavtag.calibration.cells import Cells, as_cells
 from flavtag.calibration.selections import UNKNOWN, Counts, made_with, needed_columns
 from flavtag.calibration.settings import CalibrationSettings
@@ -21,9 +20,9 @@ class Bins:
 
     eta_edges: tuple[float, ...]
     pt_edges: tuple[float, ...]
-    abseta: Array
-    pt: Array
-    jets: Array
+    abseta: np.ndarray
+    pt: np.ndarray
+    jets: np.ndarray
 
     @classmethod
     def of(cls, data: Counts, sample: str) -> Self:

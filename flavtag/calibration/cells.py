@@ -9,17 +9,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from flavtag._jit import Array
 from flavtag.errors import FlavtagError
 
 
 class Cells(NamedTuple):
     """Sums of weights, and of their squares."""
 
-    values: Array
-    variances: Array
+    values: np.ndarray
+    variances: np.ndarray
 
-    def map(self, function: Callable[[Array], Array]) -> "Cells":
+    def map(self, function: Callable[[np.ndarray], np.ndarray]) -> "Cells":
         """With cells chosen, moved or merged by `function`."""
         return Cells(function(self.values), function(self.variances))
 
@@ -59,12 +58,12 @@ def as_system8_cells(counts: Any) -> Cells:
     return cells
 
 
-def nested_tags(n_points: int) -> Array:
+def nested_tags(n_points: int) -> np.ndarray:
     """For each operating point, a 1 for each of the tagger's bins that passes it."""
     return np.triu(np.ones((n_points + 1, n_points + 1)))[1:]
 
 
-def rates(cells: Cells, tags: Array) -> tuple[Array, Array]:
+def rates(cells: Cells, tags: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The share of the jets on the last axis that each row of `tags` holds, and its covariance.
 
     An empty bin counts as half a typical jet in the errors, so that no rate seems exact.
@@ -79,14 +78,14 @@ def rates(cells: Cells, tags: Array) -> tuple[Array, Array]:
     return shares, np.einsum("...ik,...k,...jk->...ij", slopes, variances, slopes)
 
 
-def overlapping(cells: Array) -> Array:
+def overlapping(cells: np.ndarray) -> np.ndarray:
     """The jets that pass at least what each index names. Further axes are carried along."""
     for axis in range(3):
         cells = np.flip(np.flip(cells, axis).cumsum(axis), axis)
     return cells
 
 
-def disjoint(counts: Array) -> Array:
+def disjoint(counts: np.ndarray) -> np.ndarray:
     """The inverse of `overlapping`."""
     cells = counts.copy()
     cells[:-1] -= counts[1:]

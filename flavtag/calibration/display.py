@@ -1,46 +1,37 @@
 """Results as text and as HTML, from one description."""
 
 import abc
-import html
 import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from flavtag._tables import Table, as_html
+
 
 class Report(NamedTuple):
+    """A table, whose rows start with their label, with a verdict and remarks."""
+
     title: str
-    header: Sequence[str]
+    columns: Sequence[str]
     rows: Sequence[Sequence[str]]
     problems: Sequence[str] = ()  # why the result is not valid
     notes: Sequence[str] = ()
 
-    def verdict(self) -> str:
-        return "NOT valid" if self.problems else "valid"
+    def _table(self) -> Table:
+        title = f"{self.title}, {'NOT valid' if self.problems else 'valid'}"
+        return Table(title, self.columns, [(label, cells) for label, *cells in self.rows])
 
     def __repr__(self) -> str:
-        lines = [self.header, *self.rows]
-        widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-        table = [
-            "  ".join([line[0].ljust(widths[0]), *map(str.rjust, line[1:], widths[1:])])
-            for line in lines
-        ]
         remarks = [*(f"problem: {problem}" for problem in self.problems), *self.notes]
-        body = [f"  {line}".rstrip() for line in (*table * bool(self.rows), *remarks)]
-        return "\n".join([f"{self.title}, {self.verdict()}", *body])
+        return "\n  ".join([repr(self._table()), *remarks])
 
     def _repr_html_(self) -> str:
-        def each(tag: str, texts: Sequence[str]) -> str:
-            # MathJax would typeset what stands between two dollar signs in one element.
-            safe = (html.escape(text).replace("$", "<span>$</span>") for text in texts)
-            return "".join(f"<{tag}>{text.replace('+-', '&plusmn;')}</{tag}>" for text in safe)
-
-        color = "#c15ef7" if self.problems else "#92cca6"
-        rows = "".join(f"<tr>{each('td', row)}</tr>" for row in self.rows)
+        # Both colours are set, so that dark themes work.
+        marked = "<li style='background:#f4b6a0;color:black'>{}</li>"
+        remarks = [marked.format(as_html(problem)) for problem in self.problems]
+        remarks += [f"<li>{as_html(note)}</li>" for note in self.notes]
         return (
-            f"<div>{each('b', [self.title])} <span style='background:{color};color:black;"
-            f"padding:0 0.4em'>{self.verdict()}</span><table style='white-space:nowrap'>"
-            f"<thead><tr>{each('th', self.header)}</tr></thead><tbody>{rows}</tbody></table>"
-            f"<ul>{each('li', [*self.problems, *self.notes])}</ul></div>"
+            self._table()._repr_html_().replace("+-", "&plusmn;") + f"<ul>{''.join(remarks)}</ul>"
         )
 
 

@@ -5,7 +5,6 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from flavtag._jit import Array
 from flavtag.calibration import system_eight
 from flavtag.calibration.bins import Bin, Bins, Samples
 from flavtag.calibration.cells import Cells, rates
@@ -77,7 +76,7 @@ def measure_efficiencies(samples: Samples) -> Efficiencies:
     )
 
 
-def _efficiencies(fit: System8Result) -> Array:
+def _efficiencies(fit: System8Result) -> np.ndarray:
     return np.atleast_1d(fit.eff_b) * (1.0 if fit.valid else np.nan)
 
 
@@ -100,7 +99,7 @@ class _Fitter:
         has_vertices = all(c.variances[..., 1, :, :, :].any() for c in (data, simulated))
         self.labels, self.tags = tag_matrix(settings, has_vertices)
 
-        def along_tagger(cells: Array) -> Array:
+        def along_tagger(cells: np.ndarray) -> np.ndarray:
             if not has_vertices:
                 return cells.sum(axis=-4)
             inside = cells[..., 1, settings.template_index :, :, :]
@@ -123,7 +122,7 @@ class _Fitter:
             factors = factors.as_eq10()
         return system8(data, factors, tags=self.tags)
 
-    def _closure(self, simulated: Cells) -> Array:
+    def _closure(self, simulated: Cells) -> np.ndarray:
         """The relative bias, when each half of the simulation is fitted with the other's factors.
 
         The halves' fluctuations enter the two fits with opposite signs, which leaves the bias.
@@ -136,7 +135,7 @@ class _Fitter:
                 ratios.append(_efficiencies(self.fit(own.sum(0), other)) / truth)
         return np.mean(ratios, axis=0) - 1.0
 
-    def systematics(self, bins: Bins, nominal: Array) -> dict[str, Array]:
+    def systematics(self, bins: Bins, nominal: np.ndarray) -> dict[str, np.ndarray]:
         step = self._settings.variations.flavor_mix
         is_charm = (np.arange(3) == C).reshape(3, 1, 1, 1)
         varied = np.full((5, *nominal.shape), np.nan)

@@ -4,17 +4,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from flavtag._jit import Array
 from flavtag.calibration.cells import nested_tags
 
 
 class EfficiencyMaps(NamedTuple):
-    eta_edges: Array
-    pt_edges: Array
-    values: Array  # by |eta|, pT, flavour and operating point
+    eta_edges: np.ndarray
+    pt_edges: np.ndarray
+    values: np.ndarray  # by |eta|, pT, flavour and operating point
 
 
-def efficiencies_of(counts: Array) -> Array:
+def efficiencies_of(counts: np.ndarray) -> np.ndarray:
     """From jets by |eta|, pT, flavour and points passed. An empty bin gets its flavour's mean."""
     counts = counts.clip(min=0.0)  # negative weights can leave a sparse cell below zero
     counts = np.where(counts.any(axis=-1, keepdims=True), counts, counts.sum(axis=(0, 1)))

@@ -8,7 +8,6 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from flavtag._files import PathLike, replacing
-from flavtag._jit import Array
 from flavtag.calibration.bins import Bins, Samples
 from flavtag.calibration.efficiency_maps import efficiencies_of
 from flavtag.calibration.measurement import Measurement
@@ -98,7 +97,7 @@ def _binned(eta_edges: Sequence[float], pt_edges: Sequence[float], rows: Sequenc
     )
 
 
-def _shifts(measurement: Measurement) -> dict[str, Array]:
+def _shifts(measurement: Measurement) -> dict[str, np.ndarray]:
     """By the end of a systematic's name: one sigma of the smooth form, at each bin's mean."""
     smooth = measurement.smooth
     errors = smooth.errors(measurement.bins.pt, measurement.bins.abseta)
@@ -125,7 +124,7 @@ def _varied(
         first, *rest = coefficients[label].tolist()
         return {"nodetype": "formularef", "index": formula, "parameters": [first + shift, *rest]}
 
-    def in_bins(bins: Bins, shift: Array) -> list[Node]:
+    def in_bins(bins: Bins, shift: np.ndarray) -> list[Node]:
         return [
             _binned(
                 bins.eta_edges,

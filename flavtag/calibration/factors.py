@@ -5,7 +5,6 @@ from typing import Any, Self
 
 import numpy as np
 
-from flavtag._jit import Array
 from flavtag.calibration.cells import Cells, as_system8_cells, overlapping
 from flavtag.errors import FlavtagError
 
@@ -18,8 +17,8 @@ class CorrelationFactors:
     nothing of the tagger. `shifts[..., k]` is the change for one sigma of independent error k.
     """
 
-    values: Array
-    shifts: Array = dataclasses.field(repr=False)
+    values: np.ndarray
+    shifts: np.ndarray = dataclasses.field(repr=False)
 
     @classmethod
     def eq10(
@@ -61,19 +60,19 @@ class CorrelationFactors:
         return type(self)(values, shifts)
 
     @property
-    def covariance(self) -> Array:
+    def covariance(self) -> np.ndarray:
         """Of the flattened `values`."""
         shifts = self.shifts.reshape(self.values.size, -1)
         return shifts @ shifts.T
 
 
-def _log_factors(logs: Array) -> Array:
+def _log_factors(logs: np.ndarray) -> np.ndarray:
     """From the logs of overlapping counts; being linear, it takes their changes too."""
     chances = logs - logs[0, 0, 0]
     return chances - chances[:, :1, :1] - chances[:1, :, :1] - chances[:1, :1, :]
 
 
-def _measure(cells: Cells, flavor: str) -> tuple[Array, Array]:
+def _measure(cells: Cells, flavor: str) -> tuple[np.ndarray, np.ndarray]:
     counts = overlapping(cells.values)
     if (counts <= 0).any():
         raise FlavtagError(

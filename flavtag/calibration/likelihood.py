@@ -8,13 +8,12 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 from scipy.special import chdtrc
 
-from flavtag._jit import Array
 from flavtag.calibration.cells import Cells
 from flavtag.calibration.display import Shown
 from flavtag.errors import FlavtagError
 
 # From the parameters, a flat array and its Jacobian.
-Model: TypeAlias = Callable[[Array], tuple[Array, Array]]
+Model: TypeAlias = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
 
 # Below this many jets the cost goes on as a parabola, so that a prediction may dip under zero.
 _FLOOR = 0.01
@@ -26,16 +25,16 @@ _MAX_STEPS, _TOLERANCE = 200, 1e-6
 class Minimum(NamedTuple):
     """`covariance` is None if the cells do not fix every parameter."""
 
-    parameters: Array
+    parameters: np.ndarray
     cost: float
-    covariance: Array | None
+    covariance: np.ndarray | None
     converged: bool
 
     def problems(self, if_degenerate: str) -> list[str]:
         degenerate = [f"the system is degenerate: {if_degenerate}"] * (self.covariance is None)
         return degenerate + ["the fit did not converge"] * (not self.converged)
 
-    def covariance_or_nan(self) -> Array:
+    def covariance_or_nan(self) -> np.ndarray:
         size = len(self.parameters)
         return np.full((size, size), np.nan) if self.covariance is None else self.covariance
 
@@ -52,7 +51,7 @@ class Likelihood:
         samples: Sequence[Cells],
         model: Model,
         names: Sequence[str],
-        limits: Array,
+        limits: np.ndarray,
         n_constrained: int = 0,
         residuals: Model | None = None,
     ) -> None:
@@ -62,7 +61,7 @@ class Likelihood:
         self.names, self.limits = list(names), limits
         self._prior = (np.arange(len(names)) >= len(names) - n_constrained).astype(float)
 
-    def _evaluate(self, parameters: Array) -> tuple[float, Array, Array, Array]:
+    def _evaluate(self, parameters: np.ndarray) -> tuple[float, np.ndarray, np.ndarray, np.ndarray]:
         """The cost, half its gradient, the scaled Jacobian, and the scaled predictions."""
         predicted, jacobian = self._model(parameters)
         predicted, jacobian = predicted * self._scale, jacobian * self._scale[:, np.newaxis]
@@ -77,30 +76,32 @@ class Likelihood:
             cost, gradient = cost + residuals @ residuals, gradient + residuals @ slopes
         return float(cost + self._prior @ parameters**2), gradient, jacobian, safe
 
-    def cost(self, parameters: Array) -> float:
+    def cost(self, parameters: np.ndarray) -> float:
         """The deviance, plus the squares of the constraints."""
         return self._evaluate(np.asarray(parameters))[0]
 
-    def gradient(self, parameters: Array) -> Array:
+    def gradient(self, parameters: np.ndarray) -> np.ndarray:
         return 2.0 * self._evaluate(np.asarray(parameters))[1]
 
-    def _information(self, parameters: Array, jacobian: Array, weights: Array) -> Array:
+    def _information(
+        self, parameters: np.ndarray, jacobian: np.ndarray, weights: np.ndarray
+    ) -> np.ndarray:
         information = (jacobian.T * weights) @ jacobian + np.diag(self._prior)
         if self._residuals:
             slopes = self._residuals(parameters)[1]
             information += slopes.T @ slopes
         return information
 
-    def response(self, parameters: Array, covariance: Array) -> Array:
+    def response(self, parameters: np.ndarray, covariance: np.ndarray) -> np.ndarray:
         """How the minimum moves with the sum of weights in each cell."""
         _, _, jacobian, predicted = self._evaluate(parameters)
         return covariance @ (jacobian.T * (self._scale / predicted))
 
-    def from_constraints(self, covariance: Array) -> Array:
+    def from_constraints(self, covariance: np.ndarray) -> np.ndarray:
         """The part of the covariance that the constrained parameters bring."""
         return (covariance * self._prior) @ covariance
 
-    def minimise(self, start: Array) -> Minimum:
+    def minimise(self, start: np.ndarray) -> Minimum:
         """Fisher scoring within the limits. Its errors hold where Minuit's Hessian is unsteady."""
         low, high = self.limits.T
         parameters, converged = start.clip(low, high), False
@@ -167,7 +168,7 @@ class FitResult(Shown):
         return f"deviance {self.deviance:.1f} for {self.ndf} dof" + ", a poor fit" * self.is_poor
 
 
-def _effective_scale(cells: Cells) -> Array:
+def _effective_scale(cells: Cells) -> np.ndarray:
     values, variances = cells.values.ravel(), cells.variances.ravel()
     # A few jets say little about a cell's weights, so some typical jets are added to each.
     typical = variances.sum() / values.sum()
@@ -179,7 +180,13 @@ def _effective_scale(cells: Cells) -> Array:
     return np.exp(-difference * evidence / (evidence + _CHANCE)) / typical
 
 
-def _step(information: Array, gradient: Array, free: Array, at_low: Array, at_high: Array) -> Array:
+def _step(
+    information: np.ndarray,
+    gradient: np.ndarray,
+    free: np.ndarray,
+    at_low: np.ndarray,
+    at_high: np.ndarray,
+) -> np.ndarray:
     """Newton's step, without the parameters that it would push through their limits."""
     while True:
         step, block = np.zeros(len(gradient)), information[np.ix_(free, free)]
@@ -191,7 +198,7 @@ def _step(information: Array, gradient: Array, free: Array, at_low: Array, at_hi
         free = free & ~blocked
 
 
-def _inverse(information: Array) -> Array | None:
+def _inverse(information: np.ndarray) -> np.ndarray | None:
     scale = np.sqrt(np.diag(information)).clip(min=1e-150)
     eigenvalues, vectors = np.linalg.eigh(information / np.outer(scale, scale))
     if not eigenvalues[0] > 1e-12:

@@ -8,7 +8,6 @@ from typing import Any, Self
 import numpy as np
 from scipy.linalg import block_diag
 
-from flavtag._jit import Array
 from flavtag.calibration.bins import Bin, Bins
 from flavtag.calibration.display import Report, Shown, rounded
 from flavtag.calibration.likelihood import FitResult
@@ -27,9 +26,9 @@ class Measurement(Shown):
     name: str
     labels: tuple[str, ...]
     bins: Bins
-    values: Array
-    covariances: Mapping[str, Array]
-    shifts: Mapping[str, Array] = dataclasses.field(default_factory=dict)
+    values: np.ndarray
+    covariances: Mapping[str, np.ndarray]
+    shifts: Mapping[str, np.ndarray] = dataclasses.field(default_factory=dict)
     reasons: Mapping[Bin, str] = dataclasses.field(default_factory=dict)  # for bins with no value
     notes: tuple[str, ...] = ()
 
@@ -49,22 +48,22 @@ class Measurement(Shown):
     def is_empty(self) -> bool:
         return len(self.reasons) == self.bins.jets.size
 
-    def _variances(self) -> dict[str, Array]:
+    def _variances(self) -> dict[str, np.ndarray]:
         return {name: np.diagonal(c, 0, -2, -1).clip(min=0) for name, c in self.covariances.items()}
 
     @property
-    def errors(self) -> dict[str, Array]:
+    def errors(self) -> dict[str, np.ndarray]:
         """The uncertainty from each source."""
         independent = {name: np.sqrt(each) for name, each in self._variances().items()}
         return independent | {name: abs(shift) for name, shift in self.shifts.items()}
 
     @property
-    def error(self) -> Array:
+    def error(self) -> np.ndarray:
         """The total uncertainty."""
         return in_quadrature(self.errors)
 
     @property
-    def covariance(self) -> Array:
+    def covariance(self) -> np.ndarray:
         """Of the flattened `values`, from all sources."""
         blocks = np.reshape(
             sum(self.covariances.values()), (-1, len(self.labels), len(self.labels))
@@ -103,8 +102,8 @@ class Measurement(Shown):
             factor = other.values ** float(power)
             values = self.values * factor
             slopes = (factor, power * self.values * other.values ** (power - 1.0))
-            covariances: dict[str, Array] = {}
-            shifts: dict[str, Array] = {}
+            covariances: dict[str, np.ndarray] = {}
+            shifts: dict[str, np.ndarray] = {}
             for part, slope in ((self, slopes[0]), (other, slopes[1])):
                 outer = slope[..., np.newaxis] * slope[..., np.newaxis, :]
                 for source, covariance in part.covariances.items():
@@ -119,7 +118,7 @@ class Measurement(Shown):
     def report(self) -> Report:
         error = self.error
         rows = [(self.bins.name(at), *map(rounded, self.values[at], error[at])) for at in self.bins]
-        return Report(self.name, ("bin", *self.labels), rows, self.problems, self.notes)
+        return Report(self.name, self.labels, rows, self.problems, self.notes)
 
     def uncertainties(self) -> Report:
         """Each source's relative size, as the median over the bins."""
@@ -129,12 +128,12 @@ class Measurement(Shown):
             relative = np.median(errors[used] / abs(self.values[used]).clip(min=1e-300), axis=0)
             rows.append((source, *(f"{100 * each:.1f}" for each in relative)))
         title = f"{self.name}: median uncertainty, %"
-        return Report(title, ("source", *self.labels), rows, self.problems)
+        return Report(title, self.labels, rows, self.problems)
 
     def to_dict(self) -> dict[str, Any]:
         """Plain lists, with None for NaN."""
 
-        def plain(array: Array) -> Any:
+        def plain(array: np.ndarray) -> Any:
             return np.where(np.isfinite(array), array, None).tolist()  # type: ignore[call-overload]
 
         return {
@@ -146,7 +145,7 @@ class Measurement(Shown):
         }
 
 
-def larger_shift(nominal: Array, variations: Sequence[Array]) -> Array:
+def larger_shift(nominal: np.ndarray, variations: Sequence[np.ndarray]) -> np.ndarray:
     """The change under the variation that moves the values most. It is NaN where all failed."""
     changes = [varied - nominal for varied in variations]
     changes.sort(key=lambda change: -np.nansum(np.square(change)))
@@ -156,7 +155,7 @@ def larger_shift(nominal: Array, variations: Sequence[Array]) -> Array:
     return shift
 
 
-def mean_shift(nominal: Array, up: Array, down: Array) -> Array:
+def mean_shift(nominal: np.ndarray, up: np.ndarray, down: np.ndarray) -> np.ndarray:
     """Half the difference between two opposite variations, or the change of the one that worked."""
     half = 0.5 * (up - down)
     return np.where(np.isnan(half), larger_shift(nominal, [up, down]), half)
@@ -169,8 +168,8 @@ def poor_fits(bins: Bins, fits: Mapping[Bin, FitResult], what: str) -> list[str]
 
 
 def with_gaps_filled(
-    bins: Bins, shifts: Mapping[str, Array], covariance: Array
-) -> tuple[dict[str, Array], list[str]]:
+    bins: Bins, shifts: Mapping[str, np.ndarray], covariance: np.ndarray
+) -> tuple[dict[str, np.ndarray], list[str]]:
     """Where only a variation's fit failed, its shift is the statistical error, with a note."""
     error, notes = np.sqrt(np.diagonal(covariance, 0, -2, -1)), []
     for source, shift in shifts.items():

@@ -8,7 +8,6 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 from scipy.linalg import block_diag
 
-from flavtag._jit import Array
 from flavtag.calibration.bins import Bin, Bins, Samples
 from flavtag.calibration.cells import Cells, nested_tags, rates
 from flavtag.calibration.display import Report, Shown
@@ -63,10 +62,10 @@ def measure_mistags(samples: Samples, efficiencies: Efficiencies | None = None) 
     templates = {at: make_templates(at) for at in bins}
     solved = {at: _solve_bin(data.at(*at), templates[at], heavy, at) for at in bins}
 
-    def gathered(parts: Sequence[Array]) -> Array:
+    def gathered(parts: Sequence[np.ndarray]) -> np.ndarray:
         return np.reshape(parts, (*bins.jets.shape, *parts[0].shape))
 
-    def varied(source: str) -> list[Array]:
+    def varied(source: str) -> list[np.ndarray]:
         by_bin = [each.varied[source] for each in solved.values()]
         return [
             gathered([each[min(k, len(each) - 1)] for each in by_bin])
@@ -161,9 +160,11 @@ class _Solved(NamedTuple):
 
     mass_fit: TemplateResult
     fit: SystemNResult
-    values: Array
-    covariances: tuple[Array, Array]  # from the counts and templates; from the efficiencies
-    varied: dict[str, list[Array]]
+    values: np.ndarray
+    covariances: tuple[
+        np.ndarray, np.ndarray
+    ]  # from the counts and templates; from the efficiencies
+    varied: dict[str, list[np.ndarray]]
 
 
 def _solve_bin(counts: Cells, templates: Templates, heavy: _Heavy, at: Bin) -> _Solved:
@@ -172,7 +173,9 @@ def _solve_bin(counts: Cells, templates: Templates, heavy: _Heavy, at: Bin) -> _
     masses, (measured, *moved) = counts.sum(1).at(..., slice(1, None)), heavy.at(at)
     total = counts.values.sum()
 
-    def solve(mass_fit: TemplateResult, given: HeavyEfficiencies) -> tuple[SystemNResult, Array]:
+    def solve(
+        mass_fit: TemplateResult, given: HeavyEfficiencies
+    ) -> tuple[SystemNResult, np.ndarray]:
         fit = systemn(counts, given, mass_fit)
         if not fit.valid:
             return fit, np.full(len(fit.eff_light) + 3, np.nan)
@@ -203,7 +206,7 @@ def _solve_bin(counts: Cells, templates: Templates, heavy: _Heavy, at: Bin) -> _
     return _Solved(mass_fit, fit, values, covariances, varied)
 
 
-def _closure(counts: Cells, fractions: Measurement, by_flavor: list[_Calibrated]) -> Array:
+def _closure(counts: Cells, fractions: Measurement, by_flavor: list[_Calibrated]) -> np.ndarray:
     """The rms over the bins of how far the smooth forms miss the number of tagged jets."""
     bins, tagged = fractions.bins, rates(counts, nested_tags(counts.values.shape[-1] - 1))[0]
     shares = fractions.smooth(bins.pt, bins.abseta)

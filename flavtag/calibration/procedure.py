@@ -93,7 +93,7 @@ class Calibration(Shown):
         return tuple(dict.fromkeys(notes))
 
     def report(self) -> Report:
-        points, header = self.settings.operating_points, ["point", "cut"]
+        points, header = self.settings.operating_points, ["cut"]
         columns = [list(points), [f"{cut:.4g}" for cut in points.values()]]
         for eta in range(len(self.settings.eta_edges) - 1):
             for flavor, rate in self.rates.items():

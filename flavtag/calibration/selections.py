@@ -10,7 +10,6 @@ import awkward as ak
 import hist
 import numpy as np
 
-from flavtag._jit import Array
 from flavtag.calibration.settings import CalibrationSettings, ColumnNames, SampleCuts, parse_cut
 from flavtag.errors import DataQualityWarning, FlavtagError
 from flavtag.records import flat
@@ -61,7 +60,7 @@ def columns_to_read(settings: CalibrationSettings, available: Iterable[str]) -> 
     return [name for name in dict.fromkeys(used) if name in available]
 
 
-def flavor_classes(codes: Array) -> Array:
+def flavor_classes(codes: np.ndarray) -> np.ndarray:
     """B, C, LIGHT for any other code, or UNKNOWN for NaN."""
     codes = abs(codes)
     return np.select([codes == 5, codes == 4, codes >= 0], [B, C, LIGHT], UNKNOWN)
@@ -163,7 +162,7 @@ class _Jets:
         self.in_range &= (self._eta >= settings.eta_edges[0]) & (self._eta < settings.eta_edges[-1])
         self.taggable = self.in_range & (self._optional(names.taggable, 1.0) > 0)
 
-    def _read(self, name: str) -> Array:
+    def _read(self, name: str) -> np.ndarray:
         column = self._table[name]
         layout = flat.layout_of(column if isinstance(column, ak.Array) else np.asanyarray(column))
         if layout.purelist_depth != 1 or layout.fields or layout.parameter("__array__"):
@@ -176,17 +175,17 @@ class _Jets:
             raise FlavtagError(f"the column {name!r} has {len(values)} rows, not {len(self._pt)}")
         return values.astype(np.float64, copy=False)
 
-    def _optional(self, name: str, default: float) -> Array:
+    def _optional(self, name: str, default: float) -> np.ndarray:
         return self._read(name) if name in self.present else np.full(len(self._pt), default)
 
-    def passing(self, selection: str) -> Array:
+    def passing(self, selection: str) -> np.ndarray:
         passes = np.ones(len(self._pt), bool)
         for cut in map(parse_cut, getattr(self._settings.cuts, selection)):
             values = self.column(cut.column)
             passes &= cut.compare(values, cut.value) & ~np.isnan(values)
         return passes
 
-    def tags(self, score: str, mass: str) -> tuple[Array, Array]:
+    def tags(self, score: str, mass: str) -> tuple[np.ndarray, np.ndarray]:
         """The number of points passed, and the mass bin, which is 0 outside the mass fit's tag."""
         scores, masses, settings = self._read(score), self._optional(mass, 0.0), self._settings
         self.without(
@@ -198,12 +197,14 @@ class _Jets:
         bins[tagged] = 1 + np.searchsorted(settings.mass_edges, masses[tagged], "right")
         return points, bins
 
-    def halves(self) -> Array:
+    def halves(self) -> np.ndarray:
         """A coin toss for each jet, which does not depend on the chunking."""
         bits = (self._pt * np.pi + self._eta).view(np.uint64)
         return (bits * np.uint64(0x9E3779B97F4A7C15) >> np.uint64(63)).astype(bool)
 
-    def without(self, chosen: Array, bad: Array, what: str, fate: str = "are left out") -> Array:
+    def without(
+        self, chosen: np.ndarray, bad: np.ndarray, what: str, fate: str = "are left out"
+    ) -> np.ndarray:
         if count := np.count_nonzero(chosen & bad):
             self._dropped.append(f"{count} {what}, and {fate}")
         return chosen & ~bad
@@ -221,7 +222,7 @@ class _Jets:
             storage=hist.storage.Weight(),
         )
 
-    def fill(self, chosen: Array, **indices: tuple[Array, int]) -> Histogram:
+    def fill(self, chosen: np.ndarray, **indices: tuple[np.ndarray, int]) -> Histogram:
         # Histograms add only if their axes' metadata agree, so other cuts cannot be mixed in.
         stamp = made_with(self._settings)
         axes = [hist.axis.Integer(0, 4, name="flavor", flow=False, metadata=stamp)]
@@ -230,7 +231,7 @@ class _Jets:
         columns = [self._eta, self._pt, self._flavor, *(index for index, _ in indices.values())]
         return self._empty(*axes).fill(*(c[rows] for c in columns), weight=self._weight[rows])
 
-    def positions(self, chosen: Array) -> Histogram:
+    def positions(self, chosen: np.ndarray) -> Histogram:
         """Sums of 1, pT and |eta|. Weights count by size, so that the means stay in their bins."""
         eta, pt, weight = self._eta[chosen], self._pt[chosen], abs(self._weight[chosen])
         sums = self._empty(hist.axis.StrCategory(["1", "pt", "abseta"], name="of", overflow=False))

@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.special import chdtrc
 
-from flavtag._jit import Array
 from flavtag.calibration.bins import Bins
 
 ACCEPTABLE = 0.01  # chi2 probability
@@ -22,7 +21,7 @@ class Form(NamedTuple):
     pt_range: tuple[float, float]
     eta_range: tuple[float, float]
 
-    def basis(self, pt: Any, eta: Any) -> Array:
+    def basis(self, pt: Any, eta: Any) -> np.ndarray:
         x, y = np.broadcast_arrays(
             np.clip(pt, *self.pt_range), np.clip(np.abs(eta), *self.eta_range)
         )
@@ -52,22 +51,24 @@ class Smooth:
 
     form: Form
     probability: float  # the geometric mean over the labels; NaN with no degree of freedom
-    coefficients: Array  # by label and term
-    covariances: Mapping[str, Array]  # of each label's coefficients, by independent source
-    shifts: Mapping[str, Array]  # of the coefficients, by coherent source
+    coefficients: np.ndarray  # by label and term
+    covariances: Mapping[str, np.ndarray]  # of each label's coefficients, by independent source
+    shifts: Mapping[str, np.ndarray]  # of the coefficients, by coherent source
 
-    def __call__(self, pt: Any, eta: Any) -> Array:
+    def __call__(self, pt: Any, eta: Any) -> np.ndarray:
         return self.form.basis(pt, eta) @ self.coefficients.T
 
-    def errors(self, pt: Any, eta: Any) -> dict[str, Array]:
+    def errors(self, pt: Any, eta: Any) -> dict[str, np.ndarray]:
         """The change for one sigma of each source."""
         return self._errors(self.form.basis(pt, eta))
 
-    def error(self, pt: Any, eta: Any) -> Array:
+    def error(self, pt: Any, eta: Any) -> np.ndarray:
         """The half-width of the total band."""
         return in_quadrature(self.errors(pt, eta))
 
-    def average(self, pt: Array, eta: Array, weights: Array | None = None) -> tuple[Array, Array]:
+    def average(
+        self, pt: np.ndarray, eta: np.ndarray, weights: np.ndarray | None = None
+    ) -> tuple[np.ndarray, np.ndarray]:
         """The mean over some jets, and its total error."""
         basis = np.average(self.form.basis(pt, eta), axis=0, weights=weights)
         return basis @ self.coefficients.T, in_quadrature(self._errors(basis))
@@ -79,7 +80,7 @@ class Smooth:
         )
         return Smooth(self.form, self.probability, self.coefficients[[label]], covariances, shifts)
 
-    def _errors(self, basis: Array) -> dict[str, Array]:
+    def _errors(self, basis: np.ndarray) -> dict[str, np.ndarray]:
         variances = {
             name: np.einsum("...i,lij,...j->...l", basis, covariance, basis)
             for name, covariance in self.covariances.items()
@@ -88,19 +89,22 @@ class Smooth:
         return {name: np.sqrt(each.clip(min=0)) for name, each in variances.items()} | shifts
 
 
-def in_quadrature(errors: Mapping[str, Array]) -> Array:
+def in_quadrature(errors: Mapping[str, np.ndarray]) -> np.ndarray:
     return np.sqrt(sum(np.square(each) for each in errors.values()))
 
 
 class _Fit(NamedTuple):
     form: Form
-    projector: Array  # from the bins' values to the coefficients, for each label
-    residuals: Array
+    projector: np.ndarray  # from the bins' values to the coefficients, for each label
+    residuals: np.ndarray
     probability: float
 
 
 def fit_smooth(
-    bins: Bins, values: Array, variances: Mapping[str, Array], shifts: Mapping[str, Array]
+    bins: Bins,
+    values: np.ndarray,
+    variances: Mapping[str, np.ndarray],
+    shifts: Mapping[str, np.ndarray],
 ) -> Smooth:
     """All labels get the same form, so that operating points keep their order."""
     used = np.asarray(np.isfinite(values).all(axis=-1))
@@ -121,7 +125,7 @@ def fit_smooth(
         fits, key=lambda f: (np.nan_to_num(f.probability, nan=ACCEPTABLE), len(f.form.terms))
     )
 
-    def project(per_bin: Array) -> Array:
+    def project(per_bin: np.ndarray) -> np.ndarray:
         return np.einsum("lkb,bl->lk", best.projector, per_bin[used])
 
     moved = {name: project(shift) for name, shift in shifts.items()}
@@ -134,7 +138,7 @@ def fit_smooth(
     return Smooth(best.form, best.probability, project(values), covariances, moved)
 
 
-def _forms(used: Array, pt: Array, eta: Array) -> Iterator[Form]:
+def _forms(used: np.ndarray, pt: np.ndarray, eta: np.ndarray) -> Iterator[Form]:
     ranges = [(round(float(each.min()), 3), round(float(each.max()), 3)) for each in (pt, eta)]
     rows, columns = np.nonzero(used)
     in_pt = ((False, 0), (False, 1), (True, 1), (True, 2))

@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from flavtag._jit import Array
 from flavtag.calibration.cells import as_system8_cells, disjoint, nested_tags, overlapping
 from flavtag.calibration.display import Report, rounded
 from flavtag.calibration.factors import CorrelationFactors
@@ -25,8 +24,8 @@ class System8Result(FitResult):
     eff_b_error: Any
     eff_cl: Any  # of c and light jets together
     eff_cl_error: Any
-    covariance: Array  # of every eff_b, and then every eff_cl
-    factor_covariance: Array  # the part of that from the errors of the correlation factors
+    covariance: np.ndarray  # of every eff_b, and then every eff_cl
+    factor_covariance: np.ndarray  # the part of that from the errors of the correlation factors
     fraction_b: float = np.nan
     eff_ptrel: tuple[float, float] = (np.nan, np.nan)  # b, cl
     eff_away: tuple[float, float] = (np.nan, np.nan)
@@ -34,15 +33,15 @@ class System8Result(FitResult):
     def report(self) -> Report:
         columns = map(np.atleast_1d, (self.eff_b, self.eff_b_error, self.eff_cl, self.eff_cl_error))
         rows = [
-            (str(k), rounded(b, b_error), rounded(cl, cl_error))
+            (f"point {k}", rounded(b, b_error), rounded(cl, cl_error))
             for k, (b, b_error, cl, cl_error) in enumerate(zip(*columns, strict=True), 1)
         ]
         notes = [f"b fraction {self.fraction_b:.4f}, {self._quality()}"] if self._fit else []
-        return Report("System8", ("point", "b", "c and light"), rows, self.problems, notes)
+        return Report("System8", ("b", "c and light"), rows, self.problems, notes)
 
 
 def system8(
-    cells: Any, factors: CorrelationFactors | None = None, *, tags: Array | None = None
+    cells: Any, factors: CorrelationFactors | None = None, *, tags: np.ndarray | None = None
 ) -> System8Result:
     """Measure a tagger's b efficiency from counts of muonic jets, with no truth.
 
@@ -82,7 +81,7 @@ def system8(
     return _result(likelihood, minimum, tags)
 
 
-def _predict(factors: CorrelationFactors, parameters: Array) -> tuple[Array, Array]:
+def _predict(factors: CorrelationFactors, parameters: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Each flavour has its jets in each tagger bin, then its pTrel and away efficiencies."""
     n_bins = factors.values.shape[1]
     n_own = n_bins + 2
@@ -106,7 +105,7 @@ def _predict(factors: CorrelationFactors, parameters: Array) -> tuple[Array, Arr
     return cells[:, 0], cells[:, 1:]
 
 
-def _closed_form(counts: Array) -> tuple[float, Array] | None:
+def _closed_form(counts: np.ndarray) -> tuple[float, np.ndarray] | None:
     """For independent tags: the b fraction, and the efficiencies by flavour and tag."""
     (_, n), (m, mn) = counts[0] / counts[0, 0, 0]
     (k, kn), (km, kmn) = counts[1] / counts[0, 0, 0]
@@ -120,7 +119,7 @@ def _closed_form(counts: Array) -> tuple[float, Array] | None:
     return fraction, np.array([k, m, n]) + np.outer([1.0 - fraction, -fraction], gaps)
 
 
-def _starting_values(cells: Array) -> Array | None:
+def _starting_values(cells: np.ndarray) -> np.ndarray | None:
     counts = overlapping(cells)
     found = [s for k in range(1, len(cells)) if (s := _closed_form(counts[[0, k]])) is not None]
     if not found:
@@ -132,14 +131,14 @@ def _starting_values(cells: Array) -> Array | None:
     return np.hstack([np.maximum(jets, 1e-3 * cells.sum(axis=(1, 2))), tags]).ravel()
 
 
-def _result(likelihood: Likelihood, minimum: Minimum, tags: Array) -> System8Result:
+def _result(likelihood: Likelihood, minimum: Minimum, tags: np.ndarray) -> System8Result:
     n_tags, n_bins = tags.shape
     fitted = minimum.parameters[: 2 * (n_bins + 2)].reshape(2, -1)
     jets, others, totals = fitted[:, :-2], fitted[:, -2:], fitted[:, :-2].sum(axis=1)
     if not totals.all():
         return failure(n_tags, "the cells are those of one flavour alone")
     efficiencies = jets @ tags.T / totals[:, np.newaxis]
-    jacobian: Array = np.zeros((2, n_tags, len(minimum.parameters)))
+    jacobian: np.ndarray = np.zeros((2, n_tags, len(minimum.parameters)))
     for flavor, first in enumerate((0, n_bins + 2)):
         change = (tags - efficiencies[flavor, :, np.newaxis]) / totals[flavor]
         jacobian[flavor, :, first : first + n_bins] = change
@@ -167,7 +166,7 @@ def _result(likelihood: Likelihood, minimum: Minimum, tags: Array) -> System8Res
     )
 
 
-def _one_or_many(values: Array) -> Any:
+def _one_or_many(values: np.ndarray) -> Any:
     return float(values[0]) if len(values) == 1 else values
 
 

@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from flavtag._jit import Array
 from flavtag.calibration.cells import Cells, as_cells, nested_tags
 from flavtag.calibration.display import Report, rounded
 from flavtag.calibration.likelihood import FitResult, Likelihood
@@ -23,9 +22,9 @@ class HeavyEfficiencies:
 
     b: Any
     c: Any
-    covariance: Array | None = None
+    covariance: np.ndarray | None = None
 
-    def values_and_shifts(self) -> tuple[Array, Array]:
+    def values_and_shifts(self) -> tuple[np.ndarray, np.ndarray]:
         """The values by flavour, and on a further axis their change for each independent error."""
         values = np.array([self.b, self.c], float)
         if self.covariance is None:
@@ -39,20 +38,20 @@ class HeavyEfficiencies:
 class SystemNResult(FitResult):
     """One entry for each operating point. A rate may be below 0, so that averages are unbiased."""
 
-    eff_light: Array
-    covariance: Array
-    efficiency_covariance: Array  # the part of that from the b and c efficiencies
-    yields: Array  # of b, c and light jets before any tag, in each sample
+    eff_light: np.ndarray
+    covariance: np.ndarray
+    efficiency_covariance: np.ndarray  # the part of that from the b and c efficiencies
+    yields: np.ndarray  # of b, c and light jets before any tag, in each sample
 
     @property
-    def eff_light_error(self) -> Array:
+    def eff_light_error(self) -> np.ndarray:
         return np.sqrt(np.diag(self.covariance))
 
     def report(self) -> Report:
         cells = map(rounded, 100 * self.eff_light, 100 * self.eff_light_error)
-        rows = [(str(k), cell) for k, cell in enumerate(cells, 1)]
+        rows = [(f"point {k}", cell) for k, cell in enumerate(cells, 1)]
         notes = [self._quality()] if self._fit else []
-        return Report("SystemN", ("point", "light, %"), rows, self.problems, notes)
+        return Report("SystemN", ("light, %",), rows, self.problems, notes)
 
 
 def systemn(
@@ -158,11 +157,11 @@ class _Model:
         covariance = composition.covariance[np.ix_(self.heavy, self.heavy)]
         self.whitening = np.linalg.inv(np.linalg.cholesky(covariance))
 
-    def _unpack(self, parameters: Array) -> tuple[Array, Array]:
+    def _unpack(self, parameters: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         heavy = self._values + self._shifts @ parameters[self._yields.stop :]
         return parameters[self._yields].reshape(-1, 3), heavy
 
-    def predict(self, parameters: Array) -> tuple[Array, Array]:
+    def predict(self, parameters: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         yields, heavy = self._unpack(parameters)
         shares = np.vstack([heavy[:, :-1], parameters[: self._n_points]]) @ self._between.T
         shares[:, 0] += 1.0
@@ -174,7 +173,7 @@ class _Model:
         ]
         return (yields @ shares).ravel(), np.hstack(slopes)
 
-    def residuals(self, parameters: Array) -> tuple[Array, Array]:
+    def residuals(self, parameters: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Eq. 24, on the tagged yields, so that a common error of the efficiencies cancels."""
         yields, heavy = self._unpack(parameters)
         slopes, rows = np.zeros((len(self.heavy), len(parameters))), np.arange(len(self.heavy))
@@ -184,7 +183,7 @@ class _Model:
         difference = (yields[:, :2] * heavy[:, -1]).ravel() - self._measured
         return self.whitening @ difference, self.whitening @ slopes
 
-    def linear_solution(self, cells: Array) -> Array:
+    def linear_solution(self, cells: np.ndarray) -> np.ndarray:
         """Eq. 20 for all samples together, with Eq. 21's yields."""
         heavy = self._measured.reshape(-1, 2) / self._values[:, -1]
         light = np.maximum(cells.sum(axis=1) - heavy.sum(axis=1), 0.01 * cells.sum(axis=1))

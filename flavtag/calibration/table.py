@@ -3,7 +3,6 @@
 import awkward as ak
 import numpy as np
 
-from flavtag._jit import Array
 from flavtag.errors import FlavtagError
 from flavtag.records import flat
 from flavtag.records.particles import MOMENTUM_NAMES, eta_phi, momentum_rows
@@ -46,7 +45,7 @@ def jet_table(events: ak.Array, *, vertices: str = "svt3", min_delta_phi: float 
     return flat.wrap(flat.records(table))
 
 
-def _numbers_of(source: flat.Columns) -> dict[str, Array]:
+def _numbers_of(source: flat.Columns) -> dict[str, np.ndarray]:
     """The fields that hold one number in each row."""
     fields = {name: source[name] for name in source.names}
     return {
@@ -56,7 +55,9 @@ def _numbers_of(source: flat.Columns) -> dict[str, Array]:
     }
 
 
-def _away_jets(offsets: Array, pt: Array, phi: Array, min_delta_phi: float) -> Array:
+def _away_jets(
+    offsets: np.ndarray, pt: np.ndarray, phi: np.ndarray, min_delta_phi: float
+) -> np.ndarray:
     """For each jet, the flat index of the hardest jet opposite it, or -1."""
     events = flat.parents(offsets)
     first, count = offsets[events], np.diff(offsets)[events]

@@ -4,7 +4,6 @@ import dataclasses
 
 import numpy as np
 
-from flavtag._jit import Array
 from flavtag.calibration.bins import Bins, Samples
 from flavtag.calibration.cells import Cells, nested_tags, rates
 from flavtag.calibration.measurement import Measurement
@@ -15,14 +14,16 @@ MASS_FIT_TAG = "mass fit"
 
 
 def counted(
-    name: str, labels: tuple[str, ...], bins: Bins, cells: Cells, tags: Array, source: str
+    name: str, labels: tuple[str, ...], bins: Bins, cells: Cells, tags: np.ndarray, source: str
 ) -> Measurement:
     values, covariance = rates(cells, tags)
     reasons = dict.fromkeys(bins, f"there are no jets for the {name}")
     return Measurement(name, labels, bins, values, {source: covariance}, reasons=reasons)
 
 
-def tag_matrix(settings: CalibrationSettings, with_mass_fit: bool) -> tuple[tuple[str, ...], Array]:
+def tag_matrix(
+    settings: CalibrationSettings, with_mass_fit: bool
+) -> tuple[tuple[str, ...], np.ndarray]:
     """The labels, and the bins that each includes, along a tagger axis.
 
     With the mass fit's tag, the axis first has the jets outside that tag by the points that they

@@ -9,7 +9,6 @@ from typing import Any
 
 import numpy as np
 
-from flavtag._jit import Array
 from flavtag.calibration.cells import Cells, as_cells
 from flavtag.calibration.display import Report, rounded
 from flavtag.calibration.likelihood import FitResult, Likelihood
@@ -21,22 +20,22 @@ from flavtag.errors import FlavtagError
 class TemplateResult(FitResult):
     """`yields` has b, c and light jets on its last axis, and the samples, if several, before it."""
 
-    yields: Array
-    covariance: Array  # of the flattened yields, with the templates' statistics
+    yields: np.ndarray
+    covariance: np.ndarray  # of the flattened yields, with the templates' statistics
     data: Cells
-    shapes: Array  # the templates as fitted, each with a sum of 1
-    shape_variances: Array
-    response: Array  # how the flattened yields move with each bin of the flattened data
+    shapes: np.ndarray  # the templates as fitted, each with a sum of 1
+    shape_variances: np.ndarray
+    response: np.ndarray  # how the flattened yields move with each bin of the flattened data
 
     @property
-    def errors(self) -> Array:
+    def errors(self) -> np.ndarray:
         return np.sqrt(np.diag(self.covariance)).reshape(self.yields.shape)
 
     def report(self) -> Report:
         pairs = zip(self.yields.reshape(-1, 3), self.errors.reshape(-1, 3), strict=True)
-        rows = [(str(k), *map(rounded, *pair)) for k, pair in enumerate(pairs, 1)]
+        rows = [(f"sample {k}", *map(rounded, *pair)) for k, pair in enumerate(pairs, 1)]
         notes = [self._quality()] if self._fit else []
-        return Report("Template fit", ("sample", *FLAVORS), rows, self.problems, notes)
+        return Report("Template fit", list(FLAVORS), rows, self.problems, notes)
 
 
 def fit_templates(data: Any, templates: Any) -> TemplateResult:
@@ -103,7 +102,7 @@ def _stacked(parts: list[Cells]) -> Cells:
     return Cells(*map(np.stack, zip(*parts, strict=True)))
 
 
-def _obstacle(rows: Array, totals: Array) -> str | None:
+def _obstacle(rows: np.ndarray, totals: np.ndarray) -> str | None:
     if not totals.all():
         return f"the {list(FLAVORS)[np.argmin(totals)]} template is empty"
     if (rows < 0).any():
@@ -111,7 +110,9 @@ def _obstacle(rows: Array, totals: Array) -> str | None:
     return None if rows.any() else "there are no jets to fit"
 
 
-def _predict(templates: Array, uncertain: Array, parameters: Array) -> tuple[Array, Array]:
+def _predict(
+    templates: np.ndarray, uncertain: np.ndarray, parameters: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
     """The parameters are each sample's yields, and then the true bins of uncertain templates."""
     n_bins = templates.shape[1]
     n_yields = len(parameters) - len(uncertain) * n_bins

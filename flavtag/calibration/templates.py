@@ -4,7 +4,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from flavtag._jit import Array
 from flavtag.calibration.bins import Bin, Bins, Samples
 from flavtag.calibration.cells import Cells
 from flavtag.calibration.selections import LIGHT

@@ -7,7 +7,6 @@ import dataclasses
 
 import numpy as np
 
-from flavtag._jit import Array
 from flavtag.calibration.cells import Cells, disjoint
 from flavtag.calibration.factors import CorrelationFactors
 from flavtag.calibration.system_eight import System8Result, system8
@@ -26,7 +25,7 @@ class _Toy:
     eff_light: tuple[float, ...] = (0.0563, 0.014)
     weight_spread: float = 0.0  # the sigma of the logarithm of the jets' weights
 
-    def _draw(self, expected: Array, rng: np.random.Generator) -> Cells:
+    def _draw(self, expected: np.ndarray, rng: np.random.Generator) -> Cells:
         if (expected < 0).any():
             raise FlavtagError("no sample has these efficiencies and correlations: ease them")
         counts = rng.poisson(expected)
@@ -56,7 +55,7 @@ class System8Toy(_Toy):
     alpha: float = 1.10
     simulated_jets: float = 200_000  # of b, and of the others, to measure the factors with
 
-    def expected(self) -> tuple[Array, Array]:
+    def expected(self) -> tuple[np.ndarray, np.ndarray]:
         """The mean cells of the b jets, and of the others."""
         factors = CorrelationFactors.eq10(
             np.full(len(self.eff_b), self.kappa_b), self.beta, self.kappa_cl, self.alpha
@@ -96,7 +95,7 @@ class SystemNToy(_Toy):
     template_mass_scale: float = 1.0  # the masses of the b and c templates, over the true ones
     efficiency_error: float = 0.02  # relative, and common to all b and c efficiencies
 
-    def shapes(self, scale: float = 1.0) -> Array:
+    def shapes(self, scale: float = 1.0) -> np.ndarray:
         """Each flavour's share in each bin of `MASS_EDGES`."""
         centres = 0.5 * (MASS_EDGES[1:] + MASS_EDGES[:-1])
         means = np.multiply(self.mean_mass, (scale, scale, 1.0))[:, np.newaxis]
@@ -104,7 +103,7 @@ class SystemNToy(_Toy):
         density = centres ** (order - 1) * np.exp(-order * centres / means)
         return density / density.sum(axis=1, keepdims=True)
 
-    def expected(self) -> Array:
+    def expected(self) -> np.ndarray:
         """The mean counts by flavour, sample, number of points passed, and mass."""
         shares = [
             [share * f for f in (*fractions, 1 - sum(fractions))]

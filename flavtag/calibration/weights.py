@@ -9,7 +9,6 @@ import hist
 import numpy as np
 
 from flavtag._files import PathLike
-from flavtag._jit import Array
 from flavtag.calibration.efficiency_maps import EfficiencyMaps, efficiencies_of
 from flavtag.calibration.payload import Payload
 from flavtag.calibration.selections import FLAVORS, LIGHT, B, C, Histogram, flavor_classes
@@ -115,7 +114,7 @@ class ScaleFactors:
         points: str | Sequence[str],
         efficiencies: "Histogram | None" = None,
         variation: str = "central",
-    ) -> Array:
+    ) -> np.ndarray:
         """The weight that makes each event's tags as likely as in data, for the cuts that you use.
 
         `efficiencies` are from `count_tags`. Without them, those in flavtag's own file are used.
@@ -128,7 +127,7 @@ class ScaleFactors:
         points: str | Sequence[str],
         efficiencies: "Histogram | None" = None,
         variations: Sequence[str] | None = None,
-    ) -> dict[str, Array]:
+    ) -> dict[str, np.ndarray]:
         """`event_weights` for several variations at once, or for all."""
         names = self._known([points] if isinstance(points, str) else points)
         if missing := [name for name in names if name not in self.cuts]:
@@ -140,7 +139,7 @@ class ScaleFactors:
             self._scores(source),
             self._maps(efficiencies, names),
         )
-        products: dict[tuple[str, ...], Array] = {}
+        products: dict[tuple[str, ...], np.ndarray] = {}
         weights, guarded = {}, 0
         for variation in self.variations if variations is None else variations:
             systematics, parts = self._systematics(variation), []
@@ -185,7 +184,7 @@ class ScaleFactors:
         flavors = source.optional(self._flavor, np.int32, 0)
         return sort_by_flavor(source.offsets, pt, eta, flavors, *map(float, self._file.eta_range))
 
-    def _scores(self, source: flat.Collection) -> Array:
+    def _scores(self, source: flat.Collection) -> np.ndarray:
         if self._score is None:
             raise FlavtagError("name your jets' tagger score, as in score='btagDeepFlavB'")
         scores = source.floats(self._score)
@@ -195,7 +194,7 @@ class ScaleFactors:
 
     def _factors(
         self, jets: Sorted, flavor: int, points: Sequence[str], systematics: Mapping[str, str]
-    ) -> Array:
+    ) -> np.ndarray:
         """By point and jet. They are per jet, so they include the taggability's."""
         own, role = slice(*jets.starts[flavor : flavor + 2]), _ROLES[flavor]
         place, factors = (

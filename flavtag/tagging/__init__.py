@@ -1,5 +1,6 @@
 """Taggers: their inputs, training, files and performance."""
 
+from flavtag._tables import Table
 from flavtag.tagging import papers
 from flavtag.tagging.api import load_tagger, tag, train
 from flavtag.tagging.base import Tagger, TrainingSettings
@@ -9,7 +10,6 @@ from flavtag.tagging.histograms import category_hist, data_ratio, flavor_hist, p
 from flavtag.tagging.mva.jlip import TrackCategories, fit_resolution_functions
 from flavtag.tagging.mva.names import CsipSettings
 from flavtag.tagging.rates import binned_rates, rate_of
-from flavtag.tagging.report import Table
 from flavtag.tagging.roc import Roc, roc
 from flavtag.tagging.variables import input_hists
 from flavtag.tagging.vertex_matching import match_vertices

@@ -5,10 +5,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from flavtag._tables import Table
 from flavtag.errors import FlavtagError
 from flavtag.tagging.evaluation import Evaluation
 from flavtag.tagging.rates import Rates
-from flavtag.tagging.report import Table
 from flavtag.truth import FLAVORS
 
 _N_RESAMPLINGS = 100

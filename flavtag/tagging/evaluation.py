@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import awkward as ak
 import numpy as np
 
+from flavtag._tables import Table
 from flavtag.errors import FlavtagError
 from flavtag.records import flat
 from flavtag.records.particles import eta_phi, momentum_rows
@@ -25,7 +26,7 @@ from flavtag.tagging.rates import (
     flat_values,
     rates_from_sums,
 )
-from flavtag.tagging.report import Table, format_mistags
+from flavtag.tagging.report import format_mistags
 from flavtag.tagging.roc import Mistag, Roc, flavor_rocs, mistag_rows, roc
 from flavtag.tagging.vertex_counts import (
     ORIGINS,

@@ -6,13 +6,13 @@ from typing import Any
 import awkward as ak
 import numpy as np
 
+from flavtag._tables import Table
 from flavtag.errors import FlavtagError
 from flavtag.tagging.evaluation import Evaluation
 from flavtag.tagging.lcfiplus.names import CATEGORIES, VARIABLES
 from flavtag.tagging.mva.names import SVT_SETS
-from flavtag.tagging.operating_points import D0_CUTS, D0_TABLE_2
+from flavtag.tagging.operating_points import D0_CUTS, D0_TABLE_2, D0_TABLE_2_FORWARD
 from flavtag.tagging.rates import rate_of
-from flavtag.tagging.report import Table
 from flavtag.tagging.variables import TRACK_MEANINGS, VERTEX_MEANINGS, input_values
 from flavtag.tagging.vertex_counts import ORIGINS, TRACK_ROWS, VERTEX_ROWS
 from flavtag.truth import FLAVORS
@@ -214,3 +214,13 @@ def operating_point_table(evaluation: Evaluation, cuts: Mapping[str, float] | No
         rows.append((name, [_beside(f"{cut:.3f}", D0_CUTS.get(name)), *published]))
     title = "D0's operating points: central jets over 20 GeV that pass, %"
     return _table(title, ["cut", *flavors], rows)
+
+
+def d0_table_2() -> Table:
+    """The D0 paper's Table 2 as published, laid out as a calibration shows itself."""
+    regions, rows = ("0-1.1", "1.1-1.5", "1.5-2.5"), []
+    columns = [f"{flavor}, |eta| {region}" for region in regions for flavor in FLAVORS]
+    for name, central in D0_TABLE_2.items():
+        rates = [x for light, b, c in (central, *D0_TABLE_2_FORWARD[name]) for x in (b, c, light)]
+        rows.append((name, [f"{value:g}" for value in (D0_CUTS[name], *rates)]))
+    return Table("D0's published rates in data, %", ["cut", *columns], rows)

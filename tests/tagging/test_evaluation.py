@@ -6,12 +6,12 @@ from helpers import flat
 from scipy import stats
 
 import flavtag
+from flavtag._tables import Table
 from flavtag.tagging import roc
 from flavtag.tagging.comparison import efficiencies_at, efficiency_table, fraction_scan
 from flavtag.tagging.evaluation import evaluate_scores
 from flavtag.tagging.histograms import choose_edges, data_ratio, flavor_hist, plain_hist, split_hist
 from flavtag.tagging.rates import binned_rates, rate_of
-from flavtag.tagging.report import Table
 
 
 def test_any_variable_follows_the_jets_through_chunks_and_selections(d0_tagged):
