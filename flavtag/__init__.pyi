@@ -29,3 +29,4 @@ from .tagging import evaluate as evaluate
 from .tagging import load_tagger as load_tagger
 from .tagging import tag as tag
 from .tagging import train as train
+from .vertexing import measure_beamspot as measure_beamspot

@@ -15,7 +15,7 @@ def python(code, folder=None):
 def test_public_names():
     assert set(flavtag.__all__) == {
         *("read", "iterate", "write", "example", "as_events", "simulate", "take"),
-        *("reconstruct", "tag", "train", "evaluate", "load_tagger"),
+        *("reconstruct", "tag", "train", "evaluate", "load_tagger", "measure_beamspot"),
         *(
             "D0",
             "LCFIPlus",

@@ -149,4 +149,19 @@ def parser() -> argparse.ArgumentParser:
     _add_reconstruction(evaluate)
     _add_flavors(evaluate)
     _add_tagger(evaluate)
+
+    summary = "measure efficiencies, mistag rates and scale factors from data and simulation"
+    add = command("calibrate", summary).add_argument
+    add("data", metavar="DATA", help="a table of jets, tagged events or NanoAOD; or a pattern")
+    add("simulation", metavar="SIMULATION", help="the same, with each jet's true flavour")
+    add("--config", type=Path, required=True, metavar="FILE.toml", help="points, bins and cuts")
+    add(
+        "-o",
+        "--output",
+        type=Path,
+        default="calibration",
+        metavar="FOLDER",
+        help="default: %(default)s",
+    )
+    add("--tree", metavar="NAME", help="the table to read from a ROOT file that has several")
     return root

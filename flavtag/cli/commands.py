@@ -158,6 +158,12 @@ def _refuse(arguments: Namespace, mode: str, *options: str) -> None:
             raise FlavtagError(f"--{name.replace('_', '-')} does not go with {mode}: leave it out")
 
 
+def calibrate(arguments: Namespace) -> None:
+    from flavtag.cli.calibrate import run  # late, to spare the other commands hist and SciPy
+
+    run(arguments)
+
+
 def _check_plot(path: Path) -> None:
     check_writable(path)
     if path.suffix.lower() not in _PLOT_FORMATS:
