@@ -82,6 +82,7 @@ def test_tagged_events_need_no_table(folder, d0_tagged):
         (("", ""), ("gone.root",), "no such file"),
     ],
 )
+@pytest.mark.filterwarnings("default::flavtag.errors.DataQualityWarning")
 def test_mistakes_are_named(folder, capsys, change, files, cause):
     (folder / "c.toml").write_text(CONFIG.replace(*change), encoding="utf-8")
     assert calibrate(*files) == 1
