@@ -84,7 +84,7 @@ class D0(Settings):
             hold_muons = "towers" not in events
             unmarked = particles._replace(use_track=particles.use_track & not_marked)
             inputs = (
-                _particle_flow(unmarked, crossing.pileup)
+                particle_flow(unmarked, crossing.pileup)
                 if hold_muons
                 else pack_momenta(events["towers"], "towers")
             )
@@ -173,7 +173,7 @@ def _stored_jets(events: flat.Columns, own_jets: ak.Array | None) -> Any:
     return jets
 
 
-def _particle_flow(particles: Particles, pileup: Vertices) -> Momenta:
+def particle_flow(particles: Particles, pileup: Vertices) -> Momenta:
     """Each event's neutrals, and its tracks but for those of the other collisions."""
     tracks, neutrals = particles.tracks, particles.neutrals
     use_track = particles.use_track & ~tracks_in(pileup, tracks)

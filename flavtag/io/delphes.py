@@ -129,13 +129,16 @@ class DelphesSource(RootSource):
         shifts = flat.offsets_from(np.array([own[-1] for own in offsets]))[:-1]
         starts = np.stack(offsets, axis=1) + shifts
         _, order = spans(starts[:-1].reshape(-1), np.diff(starts, axis=0).reshape(-1))
-        # coffea's DelphesSchema drops E, so there the momentum is kept in the energy's place.
-        has_energy = all(f"{name}.E" in entries for name in names)
-        size, eta, phi = (
+        if lacking := [name for name in names if f"{name}.E" not in entries]:
+            raise FlavtagError(
+                f"{lacking[0]} has no energies, in its branch E: keep that in a skim, "
+                "and under coffea use BaseSchema, since DelphesSchema hides it"
+            )
+        energy, eta, phi = (
             np.concatenate([entries.values(f"{name}.{member}") for name in names])[order]
-            for member in ("E" if has_energy else "ET", "Eta", "Phi")
+            for member in ("E", "Eta", "Phi")
         )
-        pt, energy = (size / np.cosh(eta), size) if has_energy else (size, size * np.cosh(eta))
+        pt = energy / np.cosh(eta)
         is_photon = np.repeat([role == "photons" for role in roles], [o[-1] for o in offsets])
         fields = {"px": pt * np.cos(phi), "py": pt * np.sin(phi), "pz": pt * np.sinh(eta)}
         fields |= {"energy": energy, "is_photon": is_photon[order]}

@@ -40,7 +40,7 @@ def as_events(
     if "tracks" not in events or events.layout.purelist_depth != 1:
         raise FlavtagError(
             "events must be an array with one record per event, each with a list of `tracks`; "
-            "use flavtag.read for a file"
+            "use flavtag.read for a file, and flavtag.io.from_branches for NanoEvents"
         )
     n_events = len(events)
     tracks = flat.Collection(events["tracks"], "tracks")

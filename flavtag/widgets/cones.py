@@ -7,7 +7,7 @@ import awkward as ak
 import numpy as np
 
 from flavtag.chains import D0, reconstruct
-from flavtag.chains.d0 import _particle_flow
+from flavtag.chains.d0 import particle_flow
 from flavtag.jets.cone import cone_jets
 from flavtag.jets.particles import select_particles
 from flavtag.records.particles import Momenta, pack_momenta
@@ -85,4 +85,4 @@ def _inputs(reco: ak.Array) -> Momenta:
     if "towers" in reco.fields:
         return pack_momenta(reco.towers, "towers")
     particles = select_particles(reco.tracks, reco.neutrals)
-    return _particle_flow(particles, pack_vertices(reco.pileup, particles.tracks))
+    return particle_flow(particles, pack_vertices(reco.pileup, particles.tracks))

@@ -68,18 +68,14 @@ def test_nano_events_give_what_read_gives(name, tree, schema, b_field):
     assert_same(found[expected.fields[3:]], expected[odd][expected.fields[3:]])
 
 
-def test_the_delphes_schema_gives_neutrals_their_momentum_for_want_of_their_energy():
+def test_neutrals_keep_their_energy_and_the_schema_that_hides_it_is_refused():
     path = reference("delphes/idea_zbb.root")
-    found = from_branches(nano_events(path, "Delphes", "DelphesSchema", entry_stop=20))
-    expected = flavtag.read(path, entry_stop=20)
-    assert_same(found.tracks, expected.tracks)
+    neutrals = flavtag.read(path, entry_stop=20).neutrals
     with uproot.open(path) as file:
-        hadrons = file["Delphes"].arrays(["EFlowNeutralHadron.E", "EFlowNeutralHadron.ET"])[:20]
-    is_hadron = ~expected.neutrals.is_photon
-    assert expected.neutrals.energy[is_hadron].tolist() == hadrons["EFlowNeutralHadron.E"].tolist()
-    assert ak.almost_equal(
-        found.neutrals.pt[is_hadron], hadrons["EFlowNeutralHadron.ET"], check_parameters=False
-    )
+        energies = file["Delphes"]["EFlowNeutralHadron.E"].array(entry_stop=20)
+    assert neutrals.energy[~neutrals.is_photon].tolist() == energies.tolist()
+    with pytest.raises(flavtag.FlavtagError, match="use BaseSchema"):
+        from_branches(nano_events(path, "Delphes", "DelphesSchema", entry_stop=20))
 
 
 def test_coffea_reads_flavtags_own_root_file(tagged, tmp_path):
