@@ -31,7 +31,6 @@ def execute(path):
         nbformat.read(path, as_version=4),
         timeout=600,
         record_timing=False,
-        store_widget_state=False,
         coalesce_streams=True,
         resources={"metadata": {"path": str(Path(path).parent)}},
     )

@@ -1,6 +1,7 @@
 import gzip
 import json
 import pickle
+from pathlib import Path
 
 import awkward as ak
 import correctionlib
@@ -146,3 +147,13 @@ def test_what_a_file_lacks_is_named(factors, exported, tmp_path):
     (tmp_path / "newer.json").write_text(json.dumps(newer))
     with pytest.raises(FlavtagError, match="upgrade flavtag"):
         ScaleFactors(tmp_path / "newer.json")
+
+
+def test_a_file_of_format_version_1_opens_whole():
+    factors = ScaleFactors(Path(__file__).parents[1] / "data/calibration_v1.json.gz")
+    assert factors.cuts == {"L": 1.2, "T": 2.2}
+    assert factors.info["settings"]["pt_edges"] == [20, 60, 200]
+    jets = ak.zip({"true_flavor": [[5, 4, 0]], "score": [[3.0, 1.5, 0.0]], "pt": 50.0, "eta": 1.0})
+    expected = {"central": 0.82578008, "heavy_up": 0.84475791, "light_down_statistic": 0.82720013}
+    weights = factors.varied_event_weights(jets, ["L", "T"], variations=list(expected))
+    assert {name: each[0] for name, each in weights.items()} == pytest.approx(expected)
