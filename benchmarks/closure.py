@@ -2,7 +2,7 @@
 
 python benchmarks/closure.py FOLDER [--write-tables data/calibration]
 
-The first run simulates into FOLDER, which takes about 80 CPU minutes.
+The first run simulates into FOLDER, which takes about 75 CPU minutes.
 """
 
 import argparse
@@ -16,7 +16,7 @@ from closure_samples import pieces, simulate
 
 from flavtag.calibration import CalibrationSettings, add_counts, calibrate, count_jets, jet_table
 from flavtag.calibration.bins import Samples
-from flavtag.calibration.selections import LIGHT, B
+from flavtag.calibration.selections import LIGHT, B, C
 from flavtag.calibration.settings import parse_cut
 from flavtag.calibration.tag_rates import simulated_rates
 from flavtag.cli.settings import updated_from
@@ -84,10 +84,11 @@ def report(data, nominal, revealed, settings):
             jets = each[sample].project("abseta", "pt").values()
             print(f"{sample} jets in a bin, {name}: {jets.min():,.0f} to {jets.max():,.0f}")
     result, hidden = calibrate(data, nominal, settings), Samples(data, revealed, settings)
-    b, light = (simulated_rates(hidden, result.systemn.light.bins, f) for f in (B, LIGHT))
+    b, c, light = (simulated_rates(hidden, result.systemn.light.bins, f) for f in (B, C, LIGHT))
     print("| Rate | Point | Bin | Measured, % | True, % | Pull | Uncertainty |")
     found = {
         "b": compare("b", result.system8.b, b),
+        "c": compare("c", result.system8.c, c),
         "light": compare("light", result.systemn.light, light),
         "negative tags": compare("negative tags", result.negative_tags.light, light),
     }

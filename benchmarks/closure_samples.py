@@ -1,7 +1,7 @@
 """The simulated `data` and nominal samples of the calibration's closure test.
 
 Like an experiment's, they come in two streams. The jet stream is QCD as Pythia gives it. The muon
-stream holds events with a muonic jet, mixed so that about 40% of those are b jets, as in the
+stream holds events with a muonic jet, mixed so that about a third of those are b jets, as in the
 samples that experiments use. Every event has a weight of 1.
 """
 

@@ -47,7 +47,8 @@ def clean(notebook):
                 removed.append(output.text)
                 cell.outputs.remove(output)
             data = output.get("data", {})
-            data.pop(WIDGET_VIEW, None)
+            if data.pop(WIDGET_VIEW, None) and data.get("text/plain") == "Output()":
+                cell.outputs.remove(output)  # coffea's progress bar
             if "image/png" in data:
                 data["image/png"] = _with_palette(data["image/png"])
     return removed

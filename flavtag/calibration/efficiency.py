@@ -24,6 +24,7 @@ class Efficiencies(Shown):
     """Rates per taggable jet. `b` and `c` are the scale factor times the simulation's."""
 
     scale_factor: Measurement
+    c_scale_factor: Measurement  # the same, with a further uncertainty
     muonic: Measurement
     muonic_simulated: Measurement
     b: Measurement
@@ -69,9 +70,13 @@ def measure_efficiencies(samples: Samples) -> Efficiencies:
         every.selected(points),
         (simulated_rates(samples, bins, f) for f in (B, C)),
     )
+    charm = {"charm": samples.settings.variations.charm * scale_factor.values}
+    of_c = dataclasses.replace(
+        scale_factor, name="c scale factor", shifts={**scale_factor.shifts, **charm}
+    )
     return Efficiencies(
-        *(scale_factor, muonic.selected(points), simulated.selected(points)),
-        *(scale_factor.times(b, "b efficiency"), b, scale_factor.times(c, "c efficiency"), c),
+        *(scale_factor, of_c, muonic.selected(points), simulated.selected(points)),
+        *(scale_factor.times(b, "b efficiency"), b, of_c.times(c, "c efficiency"), c),
         *(fits, every if size > len(points) else None),
     )
 

@@ -109,6 +109,7 @@ class _Heavy:
     """The b and c efficiencies of the inclusive sample, for the points and the mass fit's tag."""
 
     def __init__(self, samples: Samples, bins: Bins, measured: Efficiencies | None) -> None:
+        self._charm = samples.settings.variations.charm
         self._simulated = [simulated_rates(samples, bins, f, with_mass_fit=True) for f in (B, C)]
         scale_factor, self.notes = measured.with_mass_fit if measured else None, []
         if scale_factor is None:
@@ -127,7 +128,7 @@ class _Heavy:
         return [(factor, each.selected(points)) for each in self._simulated]
 
     def at(self, at: Bin) -> list[HeavyEfficiencies]:
-        """As measured, and then moved by each of System8's systematic uncertainties."""
+        """As measured, and then moved by each systematic uncertainty."""
         factor, simulated = (
             self._scale_factor,
             np.array([each.values[at] for each in self._simulated]),
@@ -138,7 +139,10 @@ class _Heavy:
             *(outer * s.covariances["simulation"][at] for s in self._simulated)
         )
         shifts = [0.0, *(shift[at] for shift in factor.shifts.values())]
-        moved = ((factor.values[at] + shift) * simulated for shift in shifts)
+        moved = [(factor.values[at] + shift) * simulated for shift in shifts]
+        # A change of the c jets' tag for the mass fit as well would cancel.
+        moved.append(moved[0].copy())
+        moved[-1][C, :-1] *= 1.0 + self._charm
         return [HeavyEfficiencies(b, c, covariance) for b, c in moved]
 
 

@@ -60,7 +60,8 @@ class Calibration(Shown):
     @property
     def scale_factors(self) -> dict[str, Measurement]:
         """By flavour. Their `smooth` forms are what is exported."""
-        heavy = dict.fromkeys("bc", self.system8.scale_factor) if self.system8 else {}
+        own = self.system8
+        heavy = {"b": own.scale_factor, "c": own.c_scale_factor} if own else {}
         return heavy | ({"light": self._light.scale_factor} if self._light else {})
 
     @property
@@ -75,7 +76,9 @@ class Calibration(Shown):
     @property
     def problems(self) -> tuple[str, ...]:
         used = {
-            each.name: each for each in (*self.scale_factors.values(), self.taggability) if each
+            each.name: each
+            for each in (*map(self.scale_factors.get, ("b", "light")), self.taggability)
+            if each
         }
         return tuple(
             f"{name}, {problem}" for name, each in used.items() for problem in each.problems

@@ -80,6 +80,7 @@ class Variations(Settings):
 
     ptrel_cut: float = 0.3
     flavor_mix: float = 0.3  # of one flavour's share in a simulated sample
+    charm: float = 0.05  # of the c scale factor, which is taken from b jets
     template_tilt: float = 0.1  # at either end of a template that no data can check
     long_lived: float = 0.3  # of the excess of positive over negative tags in light jets
     simulated_efficiency: float = 0.1  # of b and c efficiencies, where System8 gives none

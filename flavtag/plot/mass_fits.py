@@ -10,6 +10,7 @@ from matplotlib.axes import Axes
 from flavtag.calibration.cells import Cells
 from flavtag.calibration.selections import FLAVORS
 from flavtag.errors import FlavtagError
+from flavtag.plot import style
 from flavtag.plot.distributions import DataArtists, HistArtists, plot_by_flavor, plot_data_mc
 
 if TYPE_CHECKING:
@@ -52,5 +53,6 @@ def plot_template_fit(
     drawn = plot_data_mc(
         _histogram({"": data}, edges), _histogram(parts, edges), ax, normalize=False
     )
+    style.make_headroom(drawn.ax, 0.1)
     drawn.ratio_ax.set_ylabel("Data / fit")
     return drawn

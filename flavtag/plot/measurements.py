@@ -96,7 +96,14 @@ def plot_measurement(
     drawn = [_draw(ax, one, cut, k, cut.name) for k, cut in enumerate(cuts)]
     if "scale factor" in one.name:
         ax.axhline(1.0, color="0.5", lw=0.8, zorder=0)
-    _finish(ax, cuts[0], against, one.name, style.literal(point), 1 + (len(cuts) > 3))
+    _finish(
+        ax,
+        cuts[0],
+        against,
+        one.name,
+        style.LABELS.get(point, style.literal(point)),
+        1 + (len(cuts) > 3),
+    )
     return drawn
 
 

@@ -135,11 +135,14 @@ class Explorer(VBox):  # type: ignore[misc]
         still = re.sub("<title>[^<]*</title>", "", self.svg)
         # In a notebook that is not yet trusted, JupyterLab shows an SVG only as an <img>.
         source = f"data:image/svg+xml;base64,{base64.b64encode(still.encode()).decode()}"
-        image = f'<img alt="A still picture of the {type(self).__name__}" src="{source}">'
+        image = f'<img alt="A still picture of the {self._name()}" src="{source}">'
         return {**super()._repr_mimebundle_(**options), "image/svg+xml": still, "text/html": image}
 
+    def _name(self) -> str:
+        return next(kind.__name__ for kind in type(self).__mro__ if kind.__name__[0] != "_")
+
     def __repr__(self) -> str:
-        return f"<flavtag's {type(self).__name__}: run this cell in JupyterLab to move it>"
+        return f"<flavtag's {self._name()}: run this cell in JupyterLab to move it>"
 
 
 def _tidy(value: Any) -> Any:

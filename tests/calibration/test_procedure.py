@@ -23,6 +23,7 @@ def test_the_rates_of_the_data_are_found(calibration):
     assert calibration.valid
     for measured, truth, size in (
         (calibration.system8.b, TRUE_B, 0.06),
+        (calibration.system8.c, TRUE_C, 0.08),
         (calibration.systemn.light, TRUE_LIGHT, 0.2),
         (calibration.negative_tags.light, TRUE_LIGHT, 0.15),
         (calibration.systemn.fractions, [0.04, 0.08, 0.88], 0.25),
