@@ -179,8 +179,11 @@ def as_edges(given: Any, name: str) -> tuple[float, ...]:
 
 def as_points(given: Any) -> dict[str, float]:
     """Named cuts, from the loosest to the tightest."""
-    if not isinstance(given, Mapping) or not all(map(_is_number, given.values())):
+    if not isinstance(given, Mapping):
         raise FlavtagError(f"operating_points must give a number for each name, not {given!r}")
+    for name, cut in given.items():
+        if not _is_number(cut):
+            raise FlavtagError(f"operating_points need a number for each name: {name} is {cut!r}")
     if len(given) > MAX_POINTS:
         raise FlavtagError(f"there may be at most {MAX_POINTS} operating points")
     if len(set(given.values())) < len(given):
