@@ -2,8 +2,8 @@
 
 import difflib
 import warnings
+from collections import Counter
 from collections.abc import Iterable, Mapping
-from functools import cache
 from typing import Any, TypeAlias
 
 import awkward as ak
@@ -27,6 +27,7 @@ _NEEDS = {
     "negative": (("negative_score",), ("inclusive",)),
     "heavy": (("vertex_mass",), ("heavy",)),
 }
+_BLOCK = 200_000  # rows at a time, which bounds the memory
 _USUAL = {*ColumnNames().to_dict().values()}
 _USUAL |= {parse_cut(cut).column for cuts in SampleCuts().to_dict().values() for cut in cuts}
 
@@ -73,7 +74,24 @@ def count_jets(table: Any, settings: CalibrationSettings) -> Counts:
     """
     if not settings.operating_points:
         raise FlavtagError("the settings have no operating_points: give each a name and a cut")
-    jets, counts = _Jets(table, settings), {}
+    columns = {name: _read(table, name) for name in columns_to_read(settings, _names_of(table))}
+    n_rows, remarks = len(columns[settings.columns.pt]), Counter[str]()
+    for name, values in columns.items():
+        if len(values) != n_rows:
+            raise FlavtagError(f"the column {name!r} has {len(values)} rows, not {n_rows}")
+    blocks = (
+        {name: values[start : start + _BLOCK] for name, values in columns.items()}
+        for start in range(0, max(n_rows, 1), _BLOCK)
+    )
+    counts = add_counts(_count(_Jets(block, settings, remarks), settings) for block in blocks)
+    if remarks:
+        message = "; ".join(f"{count} {remark}" for remark, count in remarks.items())
+        warnings.warn(message, DataQualityWarning, stacklevel=2)
+    return counts
+
+
+def _count(jets: "_Jets", settings: CalibrationSettings) -> Counts:
+    counts = {}
     names, n_masses = settings.columns, len(settings.mass_edges) + 2
     points, masses = jets.tags(names.score, names.vertex_mass)
     n_points = len(settings.operating_points) + 1
@@ -116,7 +134,6 @@ def count_jets(table: Any, settings: CalibrationSettings) -> Counts:
             counts["negative"] = jets.fill(
                 chosen, point=(points, n_points), mass=(masses, n_masses)
             )
-    jets.warn()
     return counts
 
 
@@ -146,13 +163,18 @@ def made_with(settings: CalibrationSettings) -> dict[str, Any]:
 
 
 class _Jets:
-    def __init__(self, table: Any, settings: CalibrationSettings) -> None:
-        self._table, self._settings, names = table, settings, settings.columns
-        self.present = set(columns_to_read(settings, _names_of(table)))
-        self.column = cache(self._read)
-        self._dropped: list[str] = []
-        self._pt = self._read(names.pt)
-        self._eta = abs(self._read(names.eta))
+    """A block of rows. `remarks` counts those with something missing."""
+
+    def __init__(
+        self,
+        columns: Mapping[str, np.ndarray],
+        settings: CalibrationSettings,
+        remarks: Counter[str],
+    ) -> None:
+        self._columns, self._settings, names = columns, settings, settings.columns
+        self.present, self._remarks = set(columns), remarks
+        self._pt = self.column(names.pt)
+        self._eta = abs(self.column(names.eta))
         self._weight = self._optional(names.weight, 1.0)
         if not np.isfinite(self._weight).all():
             raise FlavtagError(f"the column {names.weight!r} holds weights that are not finite")
@@ -162,21 +184,11 @@ class _Jets:
         self.in_range &= (self._eta >= settings.eta_edges[0]) & (self._eta < settings.eta_edges[-1])
         self.taggable = self.in_range & (self._optional(names.taggable, 1.0) > 0)
 
-    def _read(self, name: str) -> np.ndarray:
-        column = self._table[name]
-        layout = flat.layout_of(column if isinstance(column, ak.Array) else np.asanyarray(column))
-        if layout.purelist_depth != 1 or layout.fields or layout.parameter("__array__"):
-            raise FlavtagError(
-                f"the column {name!r} must hold one number for each jet, not {layout.form.type}: "
-                "make a table from events with jet_table"
-            )
-        values = flat.numbers(layout, None)
-        if name != self._settings.columns.pt and len(values) != len(self._pt):
-            raise FlavtagError(f"the column {name!r} has {len(values)} rows, not {len(self._pt)}")
-        return values.astype(np.float64, copy=False)
+    def column(self, name: str) -> np.ndarray:
+        return self._columns[name].astype(np.float64, copy=False)
 
     def _optional(self, name: str, default: float) -> np.ndarray:
-        return self._read(name) if name in self.present else np.full(len(self._pt), default)
+        return self.column(name) if name in self.present else np.full(len(self._pt), default)
 
     def passing(self, selection: str) -> np.ndarray:
         passes = np.ones(len(self._pt), bool)
@@ -187,7 +199,7 @@ class _Jets:
 
     def tags(self, score: str, mass: str) -> tuple[np.ndarray, np.ndarray]:
         """The number of points passed, and the mass bin, which is 0 outside the mass fit's tag."""
-        scores, masses, settings = self._read(score), self._optional(mass, 0.0), self._settings
+        scores, masses, settings = self.column(score), self._optional(mass, 0.0), self._settings
         self.without(
             self.taggable, np.isnan(scores), f"taggable jets have no {score}", "fail every point"
         )
@@ -206,12 +218,8 @@ class _Jets:
         self, chosen: np.ndarray, bad: np.ndarray, what: str, fate: str = "are left out"
     ) -> np.ndarray:
         if count := np.count_nonzero(chosen & bad):
-            self._dropped.append(f"{count} {what}, and {fate}")
+            self._remarks[f"{what}, and {fate}"] += int(count)
         return chosen & ~bad
-
-    def warn(self) -> None:
-        if self._dropped:
-            warnings.warn("; ".join(self._dropped), DataQualityWarning, stacklevel=3)
 
     def _empty(self, *axes: Any) -> Histogram:
         settings = self._settings
@@ -238,6 +246,17 @@ class _Jets:
         for name, values in (("1", 1.0), ("pt", pt), ("abseta", eta)):
             sums.fill(eta, pt, name, weight=weight * values)
         return sums
+
+
+def _read(table: Any, name: str) -> np.ndarray:
+    column = table[name]
+    layout = flat.layout_of(column if isinstance(column, ak.Array) else np.asanyarray(column))
+    if layout.purelist_depth != 1 or layout.fields or layout.parameter("__array__"):
+        raise FlavtagError(
+            f"the column {name!r} must hold one number for each jet, not {layout.form.type}: "
+            "make a table from events with jet_table"
+        )
+    return np.asarray(layout.data) if layout.is_numpy else flat.numbers(layout, None)
 
 
 def _names_of(table: Any) -> list[str]:
