@@ -6,6 +6,7 @@ from typing import Any, Self
 import numpy as np
 
 from flavtag.calibration.cells import Cells, as_system8_cells, overlapping
+from flavtag.calibration.threads import on_one_thread
 from flavtag.errors import FlavtagError
 
 
@@ -72,6 +73,7 @@ def _log_factors(logs: np.ndarray) -> np.ndarray:
     return chances - chances[:, :1, :1] - chances[:1, :, :1] - chances[:1, :1, :]
 
 
+@on_one_thread
 def _measure(cells: Cells, flavor: str) -> tuple[np.ndarray, np.ndarray]:
     counts = overlapping(cells.values)
     if (counts <= 0).any():

@@ -17,6 +17,7 @@ from flavtag.calibration.measurement import Measurement
 from flavtag.calibration.mistag import MistagRates, measure_mistags
 from flavtag.calibration.selections import LIGHT, Counts, count_jets
 from flavtag.calibration.settings import METHODS, CalibrationSettings
+from flavtag.calibration.threads import on_one_thread
 from flavtag.errors import DataQualityWarning, FlavtagError
 
 
@@ -119,6 +120,7 @@ class Calibration(Shown):
         export.write(self.to_correctionlib(), path)
 
 
+@on_one_thread
 def calibrate(data: Any, simulation: Any, settings: CalibrationSettings) -> Calibration:
     """Measure a tagger's rates and scale factors, from two tables of jets or their `count_jets`.
 

@@ -10,6 +10,7 @@ from flavtag.calibration.cells import as_system8_cells, disjoint, nested_tags, o
 from flavtag.calibration.display import Report, rounded
 from flavtag.calibration.factors import CorrelationFactors
 from flavtag.calibration.likelihood import FitResult, Likelihood, Minimum
+from flavtag.calibration.threads import on_one_thread
 from flavtag.errors import FlavtagError
 
 _FLAVORS = ("b", "cl")
@@ -40,6 +41,7 @@ class System8Result(FitResult):
         return Report("System8", ("b", "c and light"), rows, self.problems, notes)
 
 
+@on_one_thread
 def system8(
     cells: Any, factors: CorrelationFactors | None = None, *, tags: np.ndarray | None = None
 ) -> System8Result:

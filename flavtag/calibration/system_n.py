@@ -10,6 +10,7 @@ from flavtag.calibration.display import Report, rounded
 from flavtag.calibration.likelihood import FitResult, Likelihood
 from flavtag.calibration.selections import FLAVORS
 from flavtag.calibration.template_fit import TemplateResult
+from flavtag.calibration.threads import on_one_thread
 from flavtag.errors import FlavtagError
 
 
@@ -54,6 +55,7 @@ class SystemNResult(FitResult):
         return Report("SystemN", ("light, %",), rows, self.problems, notes)
 
 
+@on_one_thread
 def systemn(
     counts: Any, efficiencies: HeavyEfficiencies, composition: TemplateResult | None = None
 ) -> SystemNResult:

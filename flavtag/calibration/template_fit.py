@@ -13,6 +13,7 @@ from flavtag.calibration.cells import Cells, as_cells
 from flavtag.calibration.display import Report, rounded
 from flavtag.calibration.likelihood import FitResult, Likelihood
 from flavtag.calibration.selections import FLAVORS
+from flavtag.calibration.threads import on_one_thread
 from flavtag.errors import FlavtagError
 
 
@@ -38,6 +39,7 @@ class TemplateResult(FitResult):
         return Report("Template fit", list(FLAVORS), rows, self.problems, notes)
 
 
+@on_one_thread
 def fit_templates(data: Any, templates: Any) -> TemplateResult:
     """Fit the counts of b, c and light `templates` to a histogram, or to several at once.
 
