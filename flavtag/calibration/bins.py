@@ -26,6 +26,7 @@ class Bins:
 
     @classmethod
     def of(cls, data: Counts, sample: str) -> Self:
+        """The settings' bins, with the jets of one sample of the data."""
         sums = data[f"{sample}_position"]
         eta_axis, pt_axis, _ = sums.axes
         jets, pt, abseta = np.moveaxis(sums.values(), -1, 0)
@@ -38,9 +39,11 @@ class Bins:
         return ((eta, pt) for eta, pt in np.ndindex(self.jets.shape))
 
     def eta_name(self, eta: int) -> str:
+        """The range of one bin of |eta|, as text."""
         return "|eta| {:g}-{:g}".format(*self.eta_edges[eta : eta + 2])
 
     def name(self, where: Bin) -> str:
+        """The ranges of one bin, as text."""
         eta, pt = where
         return "{}, pT {:g}-{:g}".format(self.eta_name(eta), *self.pt_edges[pt : pt + 2])
 

@@ -23,9 +23,11 @@ class Cells(NamedTuple):
         return Cells(function(self.values), function(self.variances))
 
     def at(self, *index: Any) -> "Cells":
+        """The cells at a NumPy index."""
         return self.map(lambda cells: cells[index])
 
     def sum(self, *axes: int) -> "Cells":
+        """The cells added along these axes."""
         return self.map(lambda cells: cells.sum(axes))
 
     def scaled(self, factors: Any) -> "Cells":

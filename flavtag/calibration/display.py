@@ -44,6 +44,7 @@ class Shown(abc.ABC):
 
     @property
     def valid(self) -> bool:
+        """Whether it has no problems."""
         return not self.report().problems
 
     def __repr__(self) -> str:

@@ -11,9 +11,9 @@ from flavtag._files import PathLike, replacing
 from flavtag.calibration.bins import Bins, Samples
 from flavtag.calibration.efficiency_maps import efficiencies_of
 from flavtag.calibration.measurement import Measurement
-from flavtag.calibration.selections import FLAVORS
 from flavtag.calibration.smoothing import in_quadrature
 from flavtag.errors import FlavtagError
+from flavtag.truth import FLAVORS
 
 FORMAT, FORMAT_VERSION = "flavtag calibration", 1
 Node: TypeAlias = dict[str, Any]

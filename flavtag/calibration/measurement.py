@@ -42,10 +42,12 @@ class Measurement(Shown):
 
     @property
     def problems(self) -> tuple[str, ...]:
+        """Why each bin with no value has none."""
         return tuple(f"{self.bins.name(at)}: {reason}" for at, reason in self.reasons.items())
 
     @property
     def is_empty(self) -> bool:
+        """Whether no bin could be measured."""
         return len(self.reasons) == self.bins.jets.size
 
     def _variances(self) -> dict[str, np.ndarray]:
@@ -87,6 +89,7 @@ class Measurement(Shown):
         return one
 
     def selected(self, places: Sequence[int], **changes: Any) -> Self:
+        """The measurement with only the labels at these places."""
         index = list(places)
         fields: dict[str, Any] = {
             "labels": tuple(self.labels[k] for k in index),

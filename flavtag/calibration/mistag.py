@@ -13,13 +13,14 @@ from flavtag.calibration.cells import Cells, nested_tags, rates
 from flavtag.calibration.display import Report, Shown
 from flavtag.calibration.efficiency import Efficiencies
 from flavtag.calibration.measurement import Measurement, larger_shift, poor_fits, with_gaps_filled
-from flavtag.calibration.selections import FLAVORS, LIGHT, B, C
+from flavtag.calibration.selections import LIGHT, B, C
 from flavtag.calibration.smoothing import in_quadrature
 from flavtag.calibration.system_n import HeavyEfficiencies, SystemNResult, systemn
 from flavtag.calibration.tag_rates import simulated_rates, tag_matrix
 from flavtag.calibration.template_fit import TemplateResult, fit_templates
 from flavtag.calibration.templates import TemplateMaker, Templates
 from flavtag.errors import FlavtagError
+from flavtag.truth import FLAVORS
 
 _Calibrated: TypeAlias = tuple[Measurement, Measurement]
 _NO_SYSTEM8 = "the b and c efficiencies are the simulation's, as System8 gave none"

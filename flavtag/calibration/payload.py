@@ -10,8 +10,8 @@ import numpy as np
 from flavtag._files import PathLike
 from flavtag.calibration.efficiency_maps import EfficiencyMaps
 from flavtag.calibration.export import FORMAT, FORMAT_VERSION, Node
-from flavtag.calibration.selections import FLAVORS
 from flavtag.errors import FlavtagError
+from flavtag.truth import FLAVORS
 
 _SUFFIXES = ("_comb", "_mujets", "_incl", "_light")
 

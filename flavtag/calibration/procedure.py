@@ -46,6 +46,7 @@ class Calibration(Shown):
 
     @property
     def settings(self) -> CalibrationSettings:
+        """Those that it was measured with."""
         return self.samples.settings
 
     @property
@@ -76,6 +77,7 @@ class Calibration(Shown):
 
     @property
     def problems(self) -> tuple[str, ...]:
+        """The bins of the scale factors that could not be measured, each with the reason."""
         used = {
             each.name: each
             for each in (*map(self.scale_factors.get, ("b", "light")), self.taggability)
@@ -87,6 +89,7 @@ class Calibration(Shown):
 
     @property
     def notes(self) -> tuple[str, ...]:
+        """What the rates refer to, what was taken from simulation, and what did not run."""
         notes = [f"rates are per {'taggable ' * bool(self.taggability)}jet"]
         notes += [note for each in self.scale_factors.values() for note in each.notes]
         notes += [f"{method} did not run: {reason}" for method, reason in self.skipped.items()]

@@ -13,11 +13,11 @@ import numpy as np
 from flavtag.calibration.settings import CalibrationSettings, ColumnNames, SampleCuts, parse_cut
 from flavtag.errors import DataQualityWarning, FlavtagError
 from flavtag.records import flat
+from flavtag.truth import FLAVORS as FLAVORS
 
 Histogram: TypeAlias = "hist.Hist[Any]"
 Counts: TypeAlias = dict[str, Histogram]
 
-FLAVORS = {"b": 5, "c": 4, "light": 0}
 B, C, LIGHT, UNKNOWN = range(4)
 # Besides pT, eta and the score: the columns, and then the cuts, that each sample needs.
 _NEEDS = {
@@ -64,7 +64,9 @@ def columns_to_read(settings: CalibrationSettings, available: Iterable[str]) -> 
 def flavor_classes(codes: np.ndarray) -> np.ndarray:
     """B, C, LIGHT for any other code, or UNKNOWN for NaN."""
     codes = abs(codes)
-    return np.select([codes == 5, codes == 4, codes >= 0], [B, C, LIGHT], UNKNOWN)
+    return np.select(
+        [codes == FLAVORS["b"], codes == FLAVORS["c"], codes >= 0], [B, C, LIGHT], UNKNOWN
+    )
 
 
 def count_jets(table: Any, settings: CalibrationSettings) -> Counts:

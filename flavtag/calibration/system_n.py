@@ -8,10 +8,10 @@ import numpy as np
 from flavtag.calibration.cells import Cells, as_cells, nested_tags
 from flavtag.calibration.display import Report, rounded
 from flavtag.calibration.likelihood import FitResult, Likelihood
-from flavtag.calibration.selections import FLAVORS
 from flavtag.calibration.template_fit import TemplateResult
 from flavtag.calibration.threads import on_one_thread
 from flavtag.errors import FlavtagError
+from flavtag.truth import FLAVORS
 
 
 @dataclasses.dataclass(frozen=True)
@@ -46,6 +46,7 @@ class SystemNResult(FitResult):
 
     @property
     def eff_light_error(self) -> np.ndarray:
+        """One standard deviation, for each operating point."""
         return np.sqrt(np.diag(self.covariance))
 
     def report(self) -> Report:

@@ -7,8 +7,9 @@ import numpy as np
 from flavtag.calibration.bins import Bins, Samples
 from flavtag.calibration.cells import Cells, nested_tags, rates
 from flavtag.calibration.measurement import Measurement
-from flavtag.calibration.selections import FLAVORS, LIGHT, B, C
+from flavtag.calibration.selections import LIGHT, B, C
 from flavtag.calibration.settings import CalibrationSettings
+from flavtag.truth import FLAVORS
 
 MASS_FIT_TAG = "mass fit"
 

@@ -12,9 +12,9 @@ import numpy as np
 from flavtag.calibration.cells import Cells, as_cells
 from flavtag.calibration.display import Report, rounded
 from flavtag.calibration.likelihood import FitResult, Likelihood
-from flavtag.calibration.selections import FLAVORS
 from flavtag.calibration.threads import on_one_thread
 from flavtag.errors import FlavtagError
+from flavtag.truth import FLAVORS
 
 
 @dataclasses.dataclass(frozen=True, repr=False, kw_only=True)
@@ -30,6 +30,7 @@ class TemplateResult(FitResult):
 
     @property
     def errors(self) -> np.ndarray:
+        """One standard deviation of each of the `yields`."""
         return np.sqrt(np.diag(self.covariance)).reshape(self.yields.shape)
 
     def report(self) -> Report:

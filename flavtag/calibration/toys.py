@@ -78,6 +78,7 @@ class System8Toy(_Toy):
         return data, CorrelationFactors.from_simulation(*map(rng.poisson, simulated))
 
     def fit(self, seed: int | np.random.Generator = 0) -> System8Result:
+        """Draw one toy, and fit it."""
         return system8(*self.draw(seed))
 
 
@@ -131,6 +132,7 @@ class SystemNToy(_Toy):
         return counts, templates, HeavyEfficiencies(b, c, np.outer(shift, shift))
 
     def fit(self, seed: int | np.random.Generator = 0) -> tuple[TemplateResult, SystemNResult]:
+        """Draw one toy, and give its mass fit and its SystemN fit."""
         counts, templates, efficiencies = self.draw(seed)
         composition = fit_templates(counts.sum(1).at(..., slice(1, None)), templates)
         return composition, systemn(counts, efficiencies, composition)

@@ -1,47 +1,33 @@
 """The loops over jets that event weights need."""
 
-from typing import NamedTuple
-
 import numpy as np
 
 from flavtag._jit import Array, inline, kernel
-from flavtag.calibration.efficiency_maps import EfficiencyMaps
+from flavtag.truth import BOTTOM, CHARM
 
-
-class Sorted(NamedTuple):
-    """The jets in range: b, then c, then light ones."""
-
-    starts: Array  # of the three flavours, and the end
-    jet: Array  # its flat index
-    event: Array
-    pt: Array
-    abseta: Array
+# Both take and give plain arrays: numba types a named tuple slower than it weighs 100 events.
 
 
 @kernel
 def sort_by_flavor(
     offsets: Array, pt: Array, eta: Array, flavor: Array, low: float, high: float
-) -> Sorted:
+) -> tuple[Array, Array, Array, Array, Array]:
+    """Where the b, c, light and out-of-range jets start; each one's index, event, |eta|, pT."""
     groups, starts = np.empty(len(pt), np.int8), np.zeros(5, np.int64)
     for j in range(len(pt)):
         code, inside = abs(flavor[j]), (abs(eta[j]) >= low) & (abs(eta[j]) < high) & (pt[j] > 0)
-        groups[j] = 3 - inside * (1 + 2 * (code == 5) + (code == 4))
+        groups[j] = 3 - inside * (1 + 2 * (code == BOTTOM) + (code == CHARM))
         starts[groups[j] + 1] += 1
     starts = np.cumsum(starts)
     size, places = len(pt), starts.copy()
-    jets = Sorted(
-        starts[:4],
-        np.empty(size, np.int64),
-        np.empty(size, np.int64),
-        np.empty(size),
-        np.empty(size),
-    )
+    jets, events = np.empty(size, np.int64), np.empty(size, np.int64)
+    absetas, pts = np.empty(size), np.empty(size)
     for event in range(len(offsets) - 1):
         for j in range(offsets[event], offsets[event + 1]):
             k = places[groups[j]]
             places[groups[j]] += 1
-            jets.jet[k], jets.event[k], jets.pt[k], jets.abseta[k] = j, event, pt[j], abs(eta[j])
-    return jets
+            jets[k], events[k], absetas[k], pts[k] = j, event, abs(eta[j]), pt[j]
+    return starts[:4], jets, events, absetas, pts
 
 
 @inline
@@ -54,27 +40,32 @@ def _clamped_bin(edges: Array, value: float) -> int:
 
 @kernel
 def multiply_in(
-    jets: Sorted,
-    flavor: int,
+    starts: Array,
+    jet: Array,
+    event: Array,
+    abseta: Array,
+    pt: Array,
+    eta_edges: Array,
+    pt_edges: Array,
+    chances: Array,
+    first_flavor: int,
     scores: Array,
     cuts: Array,
     factors: Array,
-    maps: EfficiencyMaps,
     weights: Array,
 ) -> int:
     """Multiply each event's weight by its jets' ratios of chances, in data over in simulation.
 
-    `factors` has a row for each cut. Return how many jets needed a guard.
+    `factors` has a row for each cut, and a column for each sorted jet from the first of
+    `first_flavor` on. Return how many jets needed a guard.
     """
-    first, guarded = jets.starts[flavor], 0
-    for k in range(first, jets.starts[flavor + 1]):
-        row, column = (
-            _clamped_bin(maps.eta_edges, jets.abseta[k]),
-            _clamped_bin(maps.pt_edges, jets.pt[k]),
-        )
-        score, simulated, in_data, capped = scores[jets.jet[k]], 1.0, 1.0, False
+    first, guarded = starts[first_flavor], 0
+    for k in range(first, first + factors.shape[1]):
+        row, column = _clamped_bin(eta_edges, abseta[k]), _clamped_bin(pt_edges, pt[k])
+        flavor = int(k >= starts[1]) + int(k >= starts[2])
+        score, simulated, in_data, capped = scores[jet[k]], 1.0, 1.0, False
         for point in range(len(cuts)):
-            chance = maps.values[row, column, flavor, point]
+            chance = chances[row, column, flavor, point]
             wanted = chance * factors[point, k - first]
             capped |= wanted > in_data
             scaled = min(wanted, in_data)  # no cut passes more jets than a looser one
@@ -83,6 +74,6 @@ def multiply_in(
                 break
             simulated, in_data = chance, scaled
         if simulated > 0.0:
-            weights[jets.event[k]] *= in_data / simulated
+            weights[event[k]] *= in_data / simulated
         guarded += capped | (simulated <= 0.0)
     return guarded

@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import awkward as ak
 import hist
@@ -11,15 +11,37 @@ import numpy as np
 from flavtag._files import PathLike
 from flavtag.calibration.efficiency_maps import EfficiencyMaps, efficiencies_of
 from flavtag.calibration.payload import Payload
-from flavtag.calibration.selections import FLAVORS, LIGHT, B, C, Histogram, flavor_classes
+from flavtag.calibration.selections import LIGHT, B, C, Histogram, flavor_classes
 from flavtag.calibration.settings import as_edges, as_points
-from flavtag.calibration.weight_kernels import Sorted, multiply_in, sort_by_flavor
+from flavtag.calibration.weight_kernels import multiply_in, sort_by_flavor
 from flavtag.errors import DataQualityWarning, FlavtagError
 from flavtag.records import flat
 from flavtag.records.particles import eta_phi, momentum_rows
+from flavtag.truth import FLAVORS
 
-_ROLES = {B: "heavy", C: "heavy", LIGHT: "light"}
+_FIRST_FLAVORS = {"heavy": B, "light": LIGHT}  # of each role
 _PT_EDGES = (20.0, 30.0, 50.0, 70.0, 100.0, 140.0, 200.0, 300.0, 1000.0)
+
+
+class _Sorted(NamedTuple):
+    """Jets by flavour: b, c and light ones, and then those out of range."""
+
+    starts: np.ndarray
+    jet: np.ndarray  # its flat index
+    event: np.ndarray
+    abseta: np.ndarray
+    pt: np.ndarray
+
+    def of(self, role: str) -> slice:
+        _, _, light, end = self.starts.tolist()
+        return slice(0, light) if role == "heavy" else slice(light, end)
+
+    def codes(self, role: str) -> np.ndarray | int:
+        if role == "light":
+            return FLAVORS["light"]
+        codes = np.full(self.starts[LIGHT], FLAVORS["c"])
+        codes[: self.starts[C]] = FLAVORS["b"]
+        return codes
 
 
 class ScaleFactors:
@@ -68,9 +90,9 @@ class ScaleFactors:
         """The factor that each jet gets if it passes `point`. Beyond the file's |eta| it is 1."""
         source, systematics = flat.Collection(jets, "jets"), self._systematics(variation)
         found, values = self._sorted(source), np.ones(len(source))
-        for flavor in _ROLES:
-            own = found.jet[found.starts[flavor] : found.starts[flavor + 1]]
-            values[own] = self._factors(found, flavor, self._known([point]), systematics)[0]
+        for role in _FIRST_FLAVORS:
+            factors = self._factors(found, role, self._known([point]), systematics)
+            values[found.jet[found.of(role)]] = factors[0]
         self._warn(len(source) - found.starts[-1], "are beyond", 0)
         return flat.wrap(flat.nest(source.offsets, values))
 
@@ -143,20 +165,17 @@ class ScaleFactors:
         weights, guarded = {}, 0
         for variation in self.variations if variations is None else variations:
             systematics, parts = self._systematics(variation), []
-            for role, flavors in (("heavy", (B, C)), ("light", (LIGHT,))):
+            for role, flavor in _FIRST_FLAVORS.items():
                 key = role, systematics[role], systematics["taggability"]
                 if key not in products:
-                    products[key], count = np.ones(len(source.offsets) - 1), 0
-                    for flavor in flavors:
-                        factors = self._factors(found, flavor, names, systematics)
-                        count += multiply_in(
-                            found, flavor, scores, cuts, factors, maps, products[key]
-                        )
+                    products[key] = np.ones(len(source.offsets) - 1)
+                    factors = self._factors(found, role, names, systematics)
+                    count = multiply_in(*found, *maps, flavor, scores, cuts, factors, products[key])
                     guarded = max(guarded, count)
                 parts.append(products[key])
             weights[variation] = parts[0] * parts[1]
         beyond = scores[found.jet[found.starts[-1] :]] >= cuts[0]
-        self._warn(int(beyond.sum()), "pass a cut, but are beyond", guarded)
+        self._warn(int(np.count_nonzero(beyond)), "pass a cut, but are beyond", guarded)
         return weights
 
     def _known(self, points: Sequence[str]) -> list[str]:
@@ -170,7 +189,7 @@ class ScaleFactors:
             raise FlavtagError(f"unknown variation {variation!r}: use {', '.join(self.variations)}")
         return dict.fromkeys(("heavy", "light", "taggability"), "central") | {role: systematic}
 
-    def _sorted(self, source: flat.Collection) -> Sorted:
+    def _sorted(self, source: flat.Collection) -> _Sorted:
         if self._flavor not in source and len(source):
             raise FlavtagError(
                 f"the jets have no field {self._flavor!r}: scale factors are for simulated jets, "
@@ -182,7 +201,8 @@ class ScaleFactors:
             rows = momentum_rows(source)
             pt, eta = np.sqrt(rows["px"] ** 2 + rows["py"] ** 2), eta_phi(rows)[0]
         flavors = source.optional(self._flavor, np.int32, 0)
-        return sort_by_flavor(source.offsets, pt, eta, flavors, *map(float, self._file.eta_range))
+        low, high = map(float, self._file.eta_range)
+        return _Sorted(*sort_by_flavor(source.offsets, pt, eta, flavors, low, high))
 
     def _scores(self, source: flat.Collection) -> np.ndarray:
         if self._score is None:
@@ -193,21 +213,19 @@ class ScaleFactors:
         return scores
 
     def _factors(
-        self, jets: Sorted, flavor: int, points: Sequence[str], systematics: Mapping[str, str]
+        self, jets: _Sorted, role: str, points: Sequence[str], systematics: Mapping[str, str]
     ) -> np.ndarray:
         """By point and jet. They are per jet, so they include the taggability's."""
-        own, role = slice(*jets.starts[flavor : flavor + 2]), _ROLES[flavor]
-        place, factors = (
-            (jets.abseta[own], jets.pt[own]),
-            np.empty((len(points), own.stop - own.start)),
-        )
+        own = jets.of(role)
+        place = jets.abseta[own], jets.pt[own]
+        factors = np.empty((len(points), own.stop - own.start))
         if not factors.size:
             return factors
         if role not in self._file.systematics:
             raise FlavtagError(
                 f"the file has no scale factors for {role} jets: leave those jets out"
             )
-        correction, code = self._file.corrections[role], list(FLAVORS.values())[flavor]
+        correction, code = self._file.corrections[role], jets.codes(role)
         for row, point in zip(factors, points, strict=True):
             row[:] = correction.evaluate(systematics[role], point, code, *place)
         if "taggability" in self._file.systematics:
