@@ -9,7 +9,8 @@ import warnings
 import awkward as ak
 import fastjet
 import numpy as np
-from speed import best_times, fastjet_particles
+from peers import fastjet_anti_kt, fastjet_exclusive, fastjet_particles
+from timing import best_times
 
 import flavtag
 from flavtag.jets import JetSettings, cluster_jets
@@ -23,15 +24,6 @@ DISTANCES = {
 }
 
 
-def fastjet_job(particles, definition, n_jets):
-    def job():
-        sequence = fastjet.ClusterSequence(particles, definition)
-        sequence.exclusive_jets(n_jets=n_jets)
-        sequence.exclusive_jets_constituent_index(njets=n_jets)
-
-    return job
-
-
 def time_distances(label, events, n_jets):
     """FastJet's wheel has no Valencia, so its Durham stands in."""
     events = ak.to_packed(events[ak.num(events.tracks) + ak.num(events.neutrals) >= n_jets])
@@ -39,10 +31,10 @@ def time_distances(label, events, n_jets):
         fastjet_particles(events),
         flavtag.reconstruct(events, flavtag.LCFIPlus(n_jets=2)),
     )
-    durham = fastjet.JetDefinition0Param(fastjet.ee_kt_algorithm)
+    kt = fastjet.JetDefinition(fastjet.kt_algorithm, 1.4)
     jobs = {
-        "Durham": fastjet_job(particles, durham, n_jets),
-        "kt": fastjet_job(particles, fastjet.JetDefinition(fastjet.kt_algorithm, 1.4), n_jets),
+        "Durham": fastjet_exclusive(particles, n_jets),
+        "kt": fastjet_exclusive(particles, n_jets, kt),
     }
     for name, settings in DISTANCES.items():
         inputs = events.tracks, events.neutrals, n_jets, settings
@@ -79,7 +71,9 @@ def beam_jets(events):
     clean = ak.sum(fastjet_particles(events).E, axis=1)
     for name, settings in list(DISTANCES.items())[:4]:
         chain = flavtag.LCFIPlus(n_jets=6, jets=settings)
-        tagged = flavtag.tag(flavtag.reconstruct(with_forward_background(events), chain))
+        tagged = flavtag.tag(
+            flavtag.reconstruct(with_forward_background(events), chain), "lcfiplus"
+        )
         change = np.median(ak.sum(tagged.jets.energy, axis=1) - clean)
         curve = flavtag.evaluate(tagged).rocs()["b", "light"]
         print(f"  {name:<30}{change:+6.1f} GeV  {100 * curve.mistag[curve.index_at(0.8)]:.1f}%")
@@ -112,13 +106,9 @@ def beamspots(n_events):
 
 
 def pileup_200(events):
-    particles = fastjet_particles(events)
-    definition = fastjet.JetDefinition(fastjet.antikt_algorithm, 0.5)
     jets = flavtag.reconstruct(events, flavtag.D0()).jets[["px", "py", "pz", "energy"]]
     jobs = {
-        "FastJet anti-kt": lambda: fastjet.ClusterSequence(particles, definition).inclusive_jets(
-            15
-        ),
+        "FastJet anti-kt": fastjet_anti_kt(fastjet_particles(events)),
         "D0 chain and tag": lambda: flavtag.tag(flavtag.reconstruct(events, flavtag.D0())),
         "on given jets": lambda: flavtag.tag(flavtag.reconstruct(events, flavtag.D0(), jets=jets)),
     }

@@ -1,80 +1,122 @@
-"""Time what users wait for besides the chain itself: start-up, the command, the simulation.
+"""Start-up, the command line, the coffea processors and training."""
 
-    python benchmarks/interfaces.py
-
-Peak memory is read with the `resource` module.
-"""
-
-import os
-import subprocess
-import sys
 import tempfile
-import time
-import warnings
+from functools import partial
 from pathlib import Path
 
-import numpy as np
-from speed import best_times
+from samples import PILEUP, SAMPLES, Z
+from timing import Row, Target, cost_of_python, timed_row
 
 import flavtag
-from flavtag.simulation import DETECTORS, PROCESSES
-from flavtag.simulation.generator import Generator, generator_record
-from flavtag.simulation.response import detect
+from flavtag.calibration import CalibrationSettings
 
-CHAIN = flavtag.LCFIPlus(n_jets=2)
-# A small process in between, so that the command's peak does not start from this one's.
-MEASURE = (
-    "import resource, subprocess, sys;"
-    "subprocess.run(sys.argv[1:], check=True, capture_output=True);"
-    "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
-)
+_TABLES = Path(__file__).parents[1] / "data/calibration"
+_ROUNDS = 5  # of training; its time grows in proportion
 
 
-def command(label, *arguments, **environment):
-    line = [sys.executable, "-c", MEASURE, sys.executable, "-m", "flavtag", *map(str, arguments)]
-    start = time.perf_counter()
-    done = subprocess.run(line, env=os.environ | environment, check=True, capture_output=True)
-    print(f"  {label:<44}{time.perf_counter() - start:8.2f} s{int(done.stdout) / 1024:7.0f} MB")
+def _command(name, sample, size, *arguments, **environment):
+    cost = cost_of_python("-m", "flavtag", *arguments, **environment)
+    return Row(f"flavtag {name}", sample, size, *cost, interface="Command line")
 
 
-def command_line(folder):
-    print("The command line, on Z to qq in Parquet (wall time, peak memory)")
-    command("--help", "--help")
-    for size in (1000, 20_000, 200_000):
-        source = folder / f"{size}.parquet"
-        flavtag.write(flavtag.simulation.simulate_chunks("zqq", size, seed=778), source)
-        tag = ("tag", source, "-o", folder / "out.parquet", "--jets", 2)
-        cache = {"NUMBA_CACHE_DIR": str(folder / "cache")}
-        if size == 1000:
-            command("tag, 1000 events, first run", *tag, **cache)
-        command(f"tag, {size} events", *tag, **cache)
+def _chain_options(sample):
+    is_d0 = isinstance(sample.chain, flavtag.D0)
+    return ("--chain", "d0") if is_d0 else ("--jets", sample.chain.n_jets)
 
 
-def functions(folder):
-    print("reconstruct and tag, on Z to qq (CPU time)")
-    events = flavtag.read(folder / "200000.parquet", entry_stop=100_000)
-    for size in (1, 1000, 100_000):
-        jobs = {size: lambda n=size: flavtag.tag(flavtag.reconstruct(events[:n], CHAIN))}
-        seconds = best_times(jobs, 3)[size]
-        print(f"  {size:>7} events{1e3 * seconds:10.1f} ms{1e6 * seconds / size:10.1f} us an event")
+def _tag(name, sample, plan, size, folder, *options, **environment):
+    files = sample.file(plan, size, ".parquet"), "-o", Path(folder, "tagged.parquet")
+    arguments = "tag", *files, *_chain_options(sample), *options
+    return _command(name, sample.name, size, *arguments, **environment)
 
 
-def simulation():
-    print("The detector, beside Pythia (CPU time an event)")
-    for process, size in (("zbb", 2000), ("zuds", 2000), ("6b1000", 500)):
-        generator, rng = Generator(*PROCESSES[process][:2], 1), np.random.default_rng(1)
-        batch = generator.batch(size)
-        jobs = {
-            "Pythia": lambda g=generator, n=size: g.batch(n),
-            "detector": lambda b=batch, r=rng: detect(*generator_record(b), DETECTORS["ild"], r),
-        }
-        times = best_times(jobs, 3)
-        print(f"  {process:<10}", *(f"{k} {1e6 * t / size:6.0f} us " for k, t in times.items()))
+def measure_startup(plan):
+    for name, limit, arguments in (
+        ("import flavtag", 1.5, ("-c", "import flavtag")),
+        ("The same, loading read and tag", 1.5, ("-c", "from flavtag import read, tag")),
+        ("flavtag --help", 0.3, ("-m", "flavtag", "--help")),
+    ):
+        yield Target(name, min(cost_of_python(*arguments).seconds for _ in range(3)), limit, "s")
+    with tempfile.TemporaryDirectory() as folder:
+        runs = [_tag("tag", Z, plan, plan.pick(20, 1000), folder).seconds for _ in range(2)]
+    yield Target(f"flavtag tag on 1,000 events, {Z.name}", min(runs), 5, "s")
 
 
-if __name__ == "__main__":
-    warnings.simplefilter("ignore", flavtag.errors.DataQualityWarning)
-    with tempfile.TemporaryDirectory() as temporary:
-        command_line(Path(temporary))
-        functions(Path(temporary))
-    simulation()
+def measure_compiling(plan):
+    for sample in plan.pick((), (Z, PILEUP)):
+        with tempfile.TemporaryDirectory() as folder:
+            row = _tag("tag, first run", sample, plan, 10, folder, NUMBA_CACHE_DIR=folder)
+        yield row
+        yield Target(
+            f"The first run, compiling the {sample.chain.name} chain", row.seconds, 60, "s"
+        )
+
+
+def measure_commands(plan):
+    usual = plan.pick(40, 1000)
+    with tempfile.TemporaryDirectory() as folder:
+        for sample in SAMPLES:
+            default, *others = sample.taggers(plan)
+            for size in sample.file_sizes(plan):
+                yield _tag(f"tag, {default}", sample, plan, size, folder)
+            for kind in others:
+                yield _tag(f"tag, {kind}", sample, plan, usual, folder, "--tagger", kind)
+        events = Z.file(plan, usual, ".parquet"), *_chain_options(Z)
+        tables = (_TABLES / f"{name}.parquet" for name in ("data", "simulation"))
+        for name, sample, size, output, arguments in (
+            ("evaluate", Z.name, usual, "roc.png", events),
+            ("simulate", Z.name, usual, "events.parquet", ("zqq", "-n", usual)),
+            ("demo", "The example", len(flavtag.example()), "demo.png", ()),
+            (
+                "calibrate",
+                "data/calibration",
+                0,
+                "",
+                (*tables, "--config", _TABLES / "settings.toml"),
+            ),
+        ):
+            yield _command(name, sample, size, name, *arguments, "-o", Path(folder, output))
+        events = Z.file(plan, 1000, ".parquet"), *_chain_options(Z), "--tagger", "lcfiplus"
+        arguments = "train", *events, "--rounds", _ROUNDS, "-o", Path(folder, "tagger.zip")
+        yield _command(f"train, lcfiplus, {_ROUNDS} rounds", Z.name, 1000, *arguments)
+
+
+def measure_coffea(plan):
+    from coffea.nanoevents import BaseSchema
+    from coffea.processor import IterativeExecutor, Runner
+
+    runner = Runner(IterativeExecutor(status=False), schema=BaseSchema, chunksize=5000)
+    for sample in SAMPLES:
+        processors = {"TagProcessor": flavtag.processor.TagProcessor(sample.chain)}
+        if sample is PILEUP:
+            counting = flavtag.processor.CountProcessor(CalibrationSettings(), sample.chain)
+            processors["CountProcessor"] = counting
+        for name, processor in processors.items():
+
+            def job(size, processor=processor, sample=sample):
+                fileset = {"events": {"files": {str(sample.file(plan, size, ".root")): "Events"}}}
+                return partial(runner, fileset, processor_instance=processor)
+
+            job(1)()
+            for size in sample.file_sizes(plan):
+                yield timed_row(name, sample.name, size, job(size))._replace(interface="coffea")
+
+
+def measure_training(plan):
+    settings = flavtag.tagging.TrainingSettings(n_rounds=_ROUNDS)
+    with tempfile.TemporaryDirectory() as folder:
+        for sample in (Z, PILEUP):
+            reco = flavtag.reconstruct(sample.events(plan, 1000), sample.chain)
+            for kind in sample.taggers(plan):
+                made, path = [], Path(folder, "tagger.zip")
+
+                def train(reco=reco, kind=kind, made=made):
+                    made.append(flavtag.train(reco, kind, settings))
+
+                name = f"train, {kind}, {_ROUNDS} rounds"
+                yield timed_row(name, sample.name, len(reco), train, repeats=2, patience=5.0)
+                made[0].save(path)
+                load = partial(flavtag.load_tagger, path)
+                yield timed_row(f"load_tagger, that {kind}", sample.name, len(reco), load)
+        fit = partial(flavtag.tagging.fit_resolution_functions, reco)
+        yield timed_row("fit_resolution_functions", PILEUP.name, len(reco), fit)

@@ -11,7 +11,6 @@ from pathlib import Path
 import awkward as ak
 import numpy as np
 from scipy.stats import spearmanr
-from speed import PAPER_BEAMSPOT
 
 import flavtag
 from flavtag.simulation import DETECTORS, PROCESSES
@@ -19,12 +18,14 @@ from flavtag.tagging import decay_residuals, papers, roc
 from flavtag.tagging.lcfiplus.names import VARIABLES
 from flavtag.truth import FLAVORS
 
+PAPER_BEAMSPOT = (639e-6, 5.7e-6, 91.3e-3)
 Z_DECAYS = ("zbb", "zcc", "zuds")
 UNKNOWN_BEAMSPOT = (np.inf,) * 3
 
 
 def tagged(events, n_jets=2, **options):
-    return flavtag.tag(flavtag.reconstruct(events, flavtag.LCFIPlus(n_jets=n_jets), **options))
+    reco = flavtag.reconstruct(events, flavtag.LCFIPlus(n_jets=n_jets), **options)
+    return flavtag.tag(reco, "lcfiplus")
 
 
 def as_sets(lists):

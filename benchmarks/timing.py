@@ -85,6 +85,14 @@ def best_times(jobs, repeats=5, patience=float("inf")):
     return {name: each[0].seconds for name, each in costs_of(jobs, repeats, patience).items()}
 
 
+def timed_row(name, sample, size, job, peer=None, repeats=5, patience=0.5):
+    """The median of a few calls. `peer` is a name and a job."""
+    peer_name, peer_job = peer or ("", None)
+    costs = costs_of({"ours": job} | ({"peer": peer_job} if peer else {}), repeats, patience)
+    middle = {whose: each[(len(each) - 1) // 2] for whose, each in costs.items()}
+    return Row(name, sample, size, *middle["ours"], peer_name, peer and middle["peer"].seconds)
+
+
 # A child's peak starts from its parent's, so a small process stands in between.
 _PARENT = """import resource, subprocess, sys, time
 start = time.perf_counter()
