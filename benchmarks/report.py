@@ -169,6 +169,8 @@ def all_met(results):
 def write_docs(results, titles, folder=_DOCS):
     machines = " and ".join(sorted({ending.machine for ending in _all(results, Ending)}))
     summary = f"\nOn {machines}:\n\n{targets(results)}\n"
+    if absent := [f"`{section}`" for section in titles if section not in results]:
+        summary += f"These sections were not run: {', '.join(absent)}.\n\n"
     page = folder / "performance.md"
     page.write_text(_MARKED.sub(lambda found: found[1] + summary + found[2], page.read_text()))
     parts = [_TIMINGS_HEAD]
