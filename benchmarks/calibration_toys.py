@@ -1,10 +1,9 @@
-"""Pulls, coverage, failures and time of System8, the template fit and SystemN in seeded toys.
+"""Pulls, coverage and failures of System8, the template fit and SystemN in seeded toys.
 
 python benchmarks/calibration_toys.py [--toys 1000] [--only SystemN]
 """
 
 import argparse
-import time
 from functools import partial
 
 import numpy as np
@@ -23,16 +22,11 @@ def efficiencies(points):
     return {"eff_b": tuple(b), "eff_c": tuple(c), "eff_light": tuple(light)}
 
 
-def timed(function, *arguments):
-    start = time.process_time()
-    return function(*arguments), time.process_time() - start
-
-
 def system8_pull(points, jets, rng, **options):
     """Of the b efficiency at Tight."""
     toy, k = System8Toy(jets=jets, **efficiencies(points), **options), points.index(TIGHT)
-    fit, seconds = timed(system8, *toy.draw(rng))
-    return fit, np.atleast_1d((fit.eff_b - np.array(toy.eff_b)) / fit.eff_b_error)[k], seconds
+    fit = system8(*toy.draw(rng))
+    return fit, np.atleast_1d((fit.eff_b - np.array(toy.eff_b)) / fit.eff_b_error)[k]
 
 
 def template_pull(flavor, jets, rng, finite=False, **options):
@@ -42,8 +36,8 @@ def template_pull(flavor, jets, rng, finite=False, **options):
     expected = toy.expected()[..., 1:].sum(axis=(1, 2))
     data = toy._draw(expected.sum(axis=0), rng)
     templates = toy._draw(jets * toy.shapes(), rng) if finite else toy.shapes()
-    fit, seconds = timed(fit_templates, data, templates)
-    return fit, ((fit.yields - expected.sum(axis=1)) / fit.errors)[flavor], seconds
+    fit = fit_templates(data, templates)
+    return fit, ((fit.yields - expected.sum(axis=1)) / fit.errors)[flavor]
 
 
 def systemn_pull(point, jets, rng, finite=False, **options):
@@ -52,17 +46,17 @@ def systemn_pull(point, jets, rng, finite=False, **options):
     tagged = SystemNToy(**options).expected()[..., 1:].sum()
     toy = SystemNToy(template_jets=tagged if finite else None, **options)
     counts, templates, heavy = toy.draw(rng)
-    composition, first = timed(fit_templates, counts.sum(1).at(..., slice(1, None)), templates)
-    fit, second = timed(systemn, counts, heavy, composition)
-    return fit, ((fit.eff_light - toy.eff_light) / fit.eff_light_error)[point], first + second
+    composition = fit_templates(counts.sum(1).at(..., slice(1, None)), templates)
+    fit = systemn(counts, heavy, composition)
+    return fit, ((fit.eff_light - toy.eff_light) / fit.eff_light_error)[point]
 
 
 def study(pull_of, jets, n_toys, seed=0, **options):
-    """The pulls of the valid fits, the share that is flagged, and seconds a fit."""
+    """The pulls of the valid fits, and the share that is flagged."""
     rng = np.random.default_rng(seed)
-    fits, pulls, seconds = zip(*(pull_of(jets, rng, **options) for _ in range(n_toys)), strict=True)
+    fits, pulls = zip(*(pull_of(jets, rng, **options) for _ in range(n_toys)), strict=True)
     valid = np.array([fit.valid for fit in fits])
-    return np.array(pulls)[valid], 1 - valid.mean(), np.mean(seconds)
+    return np.array(pulls)[valid], 1 - valid.mean()
 
 
 WEIGHTS = {"plain": {}, "weights": {"weight_spread": 0.8}}
@@ -91,16 +85,14 @@ if __name__ == "__main__":
     parser.add_argument("--only", default="", help="the studies whose name starts with this")
     parser.add_argument("--sizes", type=float, nargs="+", default=SIZES)
     given = parser.parse_args()
-    print(
-        "| Fit | Toy | Jets | Mean pull | Width | Coverage | Flagged | ms a fit | Meets the bars |"
-    )
+    print("| Fit | Toy | Jets | Mean pull | Width | Coverage | Flagged | Meets the bars |")
     for name, (pull_of, kinds) in STUDIES.items():
         for kind, options in kinds.items() if name.startswith(given.only) else ():
             for jets in given.sizes:
-                pulls, flagged, seconds = study(pull_of, jets, given.toys, **options)
+                pulls, flagged = study(pull_of, jets, given.toys, **options)
                 print(
                     f"| {name} | {kind} | {jets:,.0f} | {pulls.mean():+.2f} | {pulls.std():.2f} |",
-                    f"{np.mean(abs(pulls) < 1):.1%} | {flagged:.1%} | {1e3 * seconds:.1f} |",
+                    f"{np.mean(abs(pulls) < 1):.1%} | {flagged:.1%} |",
                     f"{'yes' if meets_bars(pulls, flagged, jets) else 'no'} |",
                     flush=True,
                 )

@@ -1,5 +1,7 @@
 """Start-up, the command line, the coffea processors and training."""
 
+import contextlib
+import io
 import tempfile
 from functools import partial
 from pathlib import Path
@@ -11,7 +13,7 @@ import flavtag
 from flavtag.calibration import CalibrationSettings
 
 _TABLES = Path(__file__).parents[1] / "data/calibration"
-_ROUNDS = 5  # of training; its time grows in proportion
+_TRAINING, _ROUNDS = {Z: 4000, PILEUP: 1000}, 5  # events, and rounds
 
 
 def _command(name, sample, size, *arguments, **environment):
@@ -76,16 +78,21 @@ def measure_commands(plan):
             ),
         ):
             yield _command(name, sample, size, name, *arguments, "-o", Path(folder, output))
-        events = Z.file(plan, 1000, ".parquet"), *_chain_options(Z), "--tagger", "lcfiplus"
+        events = Z.file(plan, _TRAINING[Z], ".parquet"), *_chain_options(Z), "--tagger", "lcfiplus"
         arguments = "train", *events, "--rounds", _ROUNDS, "-o", Path(folder, "tagger.zip")
-        yield _command(f"train, lcfiplus, {_ROUNDS} rounds", Z.name, 1000, *arguments)
+        yield _command(f"train, lcfiplus, {_ROUNDS} rounds", Z.name, _TRAINING[Z], *arguments)
 
 
 def measure_coffea(plan):
     from coffea.nanoevents import BaseSchema
     from coffea.processor import IterativeExecutor, Runner
 
-    runner = Runner(IterativeExecutor(status=False), schema=BaseSchema, chunksize=5000)
+    runner = Runner(IterativeExecutor(), schema=BaseSchema, chunksize=5000)
+
+    def run_quietly(fileset, processor):
+        with contextlib.redirect_stdout(io.StringIO()):  # its progress bars
+            runner(fileset, processor_instance=processor)
+
     for sample in SAMPLES:
         processors = {"TagProcessor": flavtag.processor.TagProcessor(sample.chain)}
         if sample is PILEUP:
@@ -95,7 +102,7 @@ def measure_coffea(plan):
 
             def job(size, processor=processor, sample=sample):
                 fileset = {"events": {"files": {str(sample.file(plan, size, ".root")): "Events"}}}
-                return partial(runner, fileset, processor_instance=processor)
+                return partial(run_quietly, fileset, processor)
 
             job(1)()
             for size in sample.file_sizes(plan):
@@ -105,8 +112,8 @@ def measure_coffea(plan):
 def measure_training(plan):
     settings = flavtag.tagging.TrainingSettings(n_rounds=_ROUNDS)
     with tempfile.TemporaryDirectory() as folder:
-        for sample in (Z, PILEUP):
-            reco = flavtag.reconstruct(sample.events(plan, 1000), sample.chain)
+        for sample, size in _TRAINING.items():
+            reco = flavtag.reconstruct(sample.events(plan, size), sample.chain)
             for kind in sample.taggers(plan):
                 made, path = [], Path(folder, "tagger.zip")
 

@@ -95,40 +95,35 @@ def _target_cells(target):
     return target.name, bound, _number(target.measured), "met" if target.met else "**missed**"
 
 
+def _column(row):
+    """Its order of size. A row that was cut short stays in the last."""
+    return next((size for size in (1, 100, 1000) if row.size <= size), 100_000)
+
+
 def _timings(rows):
-    """A table with a column for each order of size. A row cut short goes in the last."""
-    columns, lines = {1: "1", 100: "100", 1000: "1,000", 100_000: "100,000"}, defaultdict(dict)
+    """A table of the jobs that were timed at several sizes, and one of the rest."""
+
+    def line(row, cells):
+        memory = _number(row.megabytes) if row.megabytes else ""
+        return [row.name, row.sample, *cells, row.peer, memory]
+
+    jobs, scans, rest = defaultdict(list), [], []
     for row in rows:
-        cells = lines[row.name, row.sample]
-        fitting = next((size for size in columns if 0 < row.size <= size), 100_000)
-        cells[fitting if fitting not in cells else (fitting, row.size)] = row
-    used = [size for size in columns if any(size in cells for cells in lines.values())]
-    if all(len(cells) == 1 for cells in lines.values()) or not all(
-        set(cells) <= set(used) for cells in lines.values()
-    ):
-        head = ["Time"]
-        body = [(row, [_cell(row)]) for row in rows]
-    else:
-        head = [columns[size] for size in used]
-        body = [
-            (
-                cells[max(cells)],
-                [_cell(cells[size], size) if size in cells else "" for size in used],
-            )
-            for cells in lines.values()
-        ]
-    return _table(
-        ["Job", "Input", *head, "Peer", "Peak MB"],
-        (
-            [
-                row.name,
-                row.sample,
-                *cells,
-                row.peer,
-                _number(row.megabytes) if row.megabytes else "",
-            ]
-            for row, cells in body
-        ),
+        jobs[row.name, row.sample].append(row)
+    for same in jobs.values():
+        by_column = {_column(row): row for row in same}
+        if len(by_column) == len(same) > 1:
+            scans.append(by_column)
+        else:
+            rest += [line(row, [_cell(row)]) for row in same]
+    sizes = sorted({size for scan in scans for size in scan})
+    lines = [
+        line(scan[max(scan)], [_cell(scan[size], size) if size in scan else "" for size in sizes])
+        for scan in scans
+    ]
+    tables = (([f"{size:,}" for size in sizes], lines), (["Time"], rest))
+    return "\n".join(
+        _table(["Job", "Input", *head, "Peer", "Peak MB"], body) for head, body in tables if body
     )
 
 

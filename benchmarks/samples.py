@@ -20,7 +20,7 @@ _DISTINCT = {
 
 def simulated(plan, process):
     """Made once, and then read from the cache."""
-    size, seed = plan.pick(40, _DISTINCT[process]), _FIRST_SEED + list(_DISTINCT).index(process)
+    size, seed = _DISTINCT[process], _FIRST_SEED + list(_DISTINCT).index(process)
     path = plan.cache / f"{process}-{size}-{seed}.parquet"
     if not path.exists():
         flavtag.write(flavtag.simulation.simulate_chunks(process, size, seed=seed), path)
@@ -48,7 +48,7 @@ class Sample(NamedTuple):
         return repeated(events[np.random.default_rng(0).permutation(len(events))], size)
 
     def file(self, plan, size, suffix):
-        path = plan.cache / f"{self.processes[0]}-{plan.pick('quick', 'file')}-{size}{suffix}"
+        path = plan.cache / f"{self.processes[0]}-file-{size}{suffix}"
         if not path.exists():
             chunk = self.events(plan, min(size, 5000))
             flavtag.write((chunk[: size - done] for done in range(0, size, len(chunk))), path)

@@ -12,7 +12,7 @@ from flavtag.calibration.toys import System8Toy
 @pytest.mark.parametrize("kind", [0, -1], ids=["plain", "hardest"])
 def test_pulls(name, kind):
     pull_of, kinds = STUDIES[name]
-    pulls, flagged, _ = study(pull_of, 3e4, 250, **list(kinds.values())[kind])
+    pulls, flagged = study(pull_of, 3e4, 250, **list(kinds.values())[kind])
     assert flagged <= 0.005
     assert abs(pulls.mean()) < 0.19
     assert pulls.std() == pytest.approx(1, abs=0.135)
