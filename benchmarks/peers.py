@@ -1,6 +1,7 @@
 """Other programs' jobs, to time beside flavtag's."""
 
 import contextlib
+import sys
 from unittest import mock
 
 import awkward as ak
@@ -11,6 +12,10 @@ from acts_event import B_FIELD, write_acts_tracks
 DURHAM = fastjet.JetDefinition0Param(fastjet.ee_kt_algorithm)
 ANTI_KT = fastjet.JetDefinition(fastjet.antikt_algorithm, 0.5)
 MIN_PT = 15  # GeV, of anti-kt jets
+_PREDICTORS = (
+    ("xgboost", "xgboost", "Booster", "inplace_predict"),
+    ("ONNX Runtime", "onnxruntime", "InferenceSession", "run"),
+)
 
 
 def fastjet_particles(events):
@@ -46,10 +51,10 @@ def fastjet_anti_kt(particles):
 
 
 def library_calls(job):
-    """The machine-learning library that a job uses, and a job that repeats only its calls."""
-    import onnxruntime
-    import xgboost
+    """The machine-learning library that a job uses, and a job that repeats only its calls.
 
+    flavtag must have imported it already: imported any other way, ONNX Runtime sends telemetry.
+    """
     calls = []
 
     def noting(library, function):
@@ -60,12 +65,11 @@ def library_calls(job):
         return noted
 
     with contextlib.ExitStack() as stack:
-        for library, owner, name in (
-            ("xgboost", xgboost.Booster, "inplace_predict"),
-            ("ONNX Runtime", onnxruntime.InferenceSession, "run"),
-        ):
-            noted = noting(library, getattr(owner, name))
-            stack.enter_context(mock.patch.object(owner, name, noted))
+        for library, module, kind, name in _PREDICTORS:
+            if module in sys.modules:
+                owner = getattr(sys.modules[module], kind)
+                noted = noting(library, getattr(owner, name))
+                stack.enter_context(mock.patch.object(owner, name, noted))
         job()
     if not calls:
         return None
