@@ -107,10 +107,14 @@ def beamspots(n_events):
 
 def pileup_200(events):
     jets = flavtag.reconstruct(events, flavtag.D0()).jets[["px", "py", "pz", "energy"]]
+
+    def tag(**options):
+        flavtag.tag(flavtag.reconstruct(events, flavtag.D0(), **options), "mva-bl")
+
     jobs = {
         "FastJet anti-kt": fastjet_anti_kt(fastjet_particles(events)),
-        "D0 chain and tag": lambda: flavtag.tag(flavtag.reconstruct(events, flavtag.D0())),
-        "on given jets": lambda: flavtag.tag(flavtag.reconstruct(events, flavtag.D0(), jets=jets)),
+        "D0 chain and mva-bl": tag,
+        "on given jets": lambda: tag(jets=jets),
     }
     print(f"\nPile-up 200, {ak.mean(ak.num(events.tracks)):.0f} tracks: ms an event")
     for name, seconds in best_times(jobs, 2).items():

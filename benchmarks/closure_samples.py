@@ -68,7 +68,7 @@ def make(piece, seed, folder):
     ):
         if for_muons:
             events = events[ak.any(events.tracks.is_muon & (events.tracks.pt > 4), axis=1)]
-        jets = flavtag.tag(flavtag.reconstruct(events, flavtag.D0())).jets
+        jets = flavtag.tag(flavtag.reconstruct(events, flavtag.D0()), "mva-bl").jets
         fields = {name: jets[name] for name in [*JET_FIELDS, "prob_b"]}
         fields |= {name: jets[name][SCORES] for name in ("scores", "negative")}
         kept.append(ak.zip({"jets": ak.zip(fields, depth_limit=2)}, depth_limit=1))

@@ -118,7 +118,7 @@ def _steps(sample, events, kinds, folder):
     for kind in kinds:
         job = partial(flavtag.tag, reco, kind)
         steps[f"tag, {kind}"] = job, peers.library_calls(job)
-    tagged = flavtag.tag(reco)
+    tagged = flavtag.tag(reco, kinds[0])
     return steps | own | _common_steps(events, tagged) | _file_steps(tagged, folder)
 
 

@@ -96,7 +96,9 @@ def measure_coffea(plan):
     for sample in SAMPLES:
         processors = {"TagProcessor": flavtag.processor.TagProcessor(sample.chain)}
         if sample is PILEUP:
-            counting = flavtag.processor.CountProcessor(CalibrationSettings(), sample.chain)
+            counting = flavtag.processor.CountProcessor(
+                CalibrationSettings(), sample.chain, "mva-bl"
+            )
             processors["CountProcessor"] = counting
         for name, processor in processors.items():
 

@@ -127,7 +127,7 @@ def main():
 
     events = flavtag.read(REFERENCE / "public/edm4hep/test_FCC_Winter2023.root")
     chain = flavtag.LCFIPlus(n_jets=2, remove_isolated=True)
-    jets = flavtag.tag(flavtag.reconstruct(events, chain)).jets
+    jets = flavtag.tag(flavtag.reconstruct(events, chain), "lcfiplus").jets
     mass, share = np.median(flat((jets[:, 0] + jets[:, 1]).mass)), ak.mean(jets.prob_b > 0.5)
     print(f"mumuH: median dijet mass {mass:.1f} GeV, {share:.1%} of jets with prob_b > 0.5")
 

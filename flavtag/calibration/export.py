@@ -53,6 +53,7 @@ def correction_set(
         corrections.append(_taggability(name, taggability))
     info = {"format": FORMAT, "version": FORMAT_VERSION, "rates_per": per}
     info |= {"problems": problems, "notes": notes, "settings": settings.to_dict()}
+    info["has_negative_tags"] = "negative" in samples.data_counts
     return {"schema_version": 2, "description": json.dumps(info), "corrections": corrections}
 
 

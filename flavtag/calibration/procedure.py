@@ -15,7 +15,7 @@ from flavtag.calibration.display import Report, Shown, rounded
 from flavtag.calibration.efficiency import Efficiencies, measure_efficiencies
 from flavtag.calibration.measurement import Measurement
 from flavtag.calibration.mistag import MistagRates, measure_mistags
-from flavtag.calibration.selections import LIGHT, Counts, count_jets
+from flavtag.calibration.selections import LIGHT, ONLY_MVA_BL, Counts, count_jets
 from flavtag.calibration.settings import METHODS, CalibrationSettings
 from flavtag.calibration.threads import on_one_thread
 from flavtag.errors import DataQualityWarning, FlavtagError
@@ -140,7 +140,9 @@ def calibrate(data: Any, simulation: Any, settings: CalibrationSettings) -> Cali
     skipped = {method: reason for method in asked if (reason := obstacles[method])}
     if skipped and (settings.methods or len(skipped) == len(asked)):
         reasons = "; ".join(f"{method} cannot run: {reason}" for method, reason in skipped.items())
-        raise FlavtagError(f"{reasons}. Name your columns in the settings' `columns` and `cuts`")
+        cure = "Name your columns in the settings' `columns` and `cuts`"
+        cure += f". {ONLY_MVA_BL}" * (settings.columns.score == "prob_b")
+        raise FlavtagError(f"{reasons}. {cure}")
     runs = set(asked) - set(skipped)
     system8 = measure_efficiencies(samples) if "system8" in runs else None
     systemn = measure_mistags(samples, system8) if "systemn" in runs else None

@@ -30,6 +30,12 @@ _NEEDS = {
 _BLOCK = 200_000  # rows at a time, which bounds the memory
 _USUAL = {*ColumnNames().to_dict().values()}
 _USUAL |= {parse_cut(cut).column for cuts in SampleCuts().to_dict().values() for cut in cuts}
+MVA_BL = "mva-bl"
+USE_MVA_BL = f'tag with tagger="{MVA_BL}" or --tagger {MVA_BL}'
+# For a table of flavtag's own jets that lacks a column.
+ONLY_MVA_BL = (
+    f"Of flavtag's taggers only one gives jlip, vertex_mass and negative tags: {USE_MVA_BL}"
+)
 
 
 def needed_columns(settings: CalibrationSettings, sample: str) -> list[str]:
@@ -46,11 +52,18 @@ def columns_to_read(settings: CalibrationSettings, available: Iterable[str]) -> 
     """Which of a table's columns the settings use. Those that you named yourself must be there."""
     columns, available = settings.columns, list(available)
     used = [*columns.to_dict().values(), *_cut_columns(settings, settings.cuts.to_dict())]
+    is_of_another_tagger = columns.score == "prob_b" and "prob_c" in available
+    if is_of_another_tagger and settings.tagger == MVA_BL:
+        raise FlavtagError(
+            f"the settings are for {MVA_BL}, but these jets have another tagger's prob_c: "
+            f"{USE_MVA_BL}, or change the settings' `tagger` and its operating points"
+        )
     for name in used:
         is_required = name in (columns.pt, columns.eta, columns.score) or name not in {*_USUAL, ""}
         if is_required and name not in available:
             close = difflib.get_close_matches(name, available, n=3, cutoff=0.5)
-            hint = f"did you mean {' or '.join(close)}?" if close else f"it has {available[:30]}"
+            hint = f"did you mean {' or '.join(close)}?" if close else f"it has {available[:30]}."
+            hint += f" {ONLY_MVA_BL}" * is_of_another_tagger
             raise FlavtagError(f"the table has no column {name!r}: {hint}")
     likely = [name for name in available if "weight" in name.lower()]
     if columns.weight and columns.weight not in available and likely:

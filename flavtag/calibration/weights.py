@@ -11,7 +11,15 @@ import numpy as np
 from flavtag._files import PathLike
 from flavtag.calibration.efficiency_maps import EfficiencyMaps, efficiencies_of
 from flavtag.calibration.payload import Payload
-from flavtag.calibration.selections import LIGHT, B, C, Histogram, flavor_classes
+from flavtag.calibration.selections import (
+    LIGHT,
+    MVA_BL,
+    USE_MVA_BL,
+    B,
+    C,
+    Histogram,
+    flavor_classes,
+)
 from flavtag.calibration.settings import as_edges, as_points
 from flavtag.calibration.weight_kernels import multiply_in, sort_by_flavor
 from flavtag.errors import DataQualityWarning, FlavtagError
@@ -44,6 +52,11 @@ class _Sorted(NamedTuple):
         return codes
 
 
+def _is_from_the_network(jets: flat.Collection) -> bool:
+    """Whether they are the D0 chain's, with the network's fields and not those of mva-bl."""
+    return "svt1" in jets and "prob_c" in jets and "negative" not in jets
+
+
 class ScaleFactors:
     """A correctionlib file of b-tagging scale factors, from `Calibration.write` or from CMS.
 
@@ -68,6 +81,13 @@ class ScaleFactors:
         self.info, self.cuts = self._file.info, as_points(cuts or self._file.cuts)
         columns = self.info.get("settings", {}).get("columns", {"flavor": "hadronFlavour"})
         self._score, self._flavor = score or columns.get("score"), flavor or columns["flavor"]
+        # The D0 chain's taggers all give `prob_b`. A file that does not say whether it had negative
+        # tags is from when mva-bl was the only one.
+        self._is_for_mva_bl = (
+            score is None
+            and self._score == "prob_b"
+            and (self._file.tagger == MVA_BL or self.info.get("has_negative_tags", True))
+        )
         self._taggable = (
             columns.get("taggable") if "taggability" in self._file.systematics else None
         )
@@ -190,6 +210,11 @@ class ScaleFactors:
         return dict.fromkeys(("heavy", "light", "taggability"), "central") | {role: systematic}
 
     def _sorted(self, source: flat.Collection) -> _Sorted:
+        if self._is_for_mva_bl and _is_from_the_network(source):
+            raise FlavtagError(
+                f"these scale factors are for {MVA_BL}, but the network tagged these jets: "
+                f'{USE_MVA_BL}. If the file is the network\'s, say so with score="prob_b"'
+            )
         if self._flavor not in source and len(source):
             raise FlavtagError(
                 f"the jets have no field {self._flavor!r}: scale factors are for simulated jets, "
