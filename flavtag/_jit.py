@@ -1,6 +1,7 @@
 """numba's options, set once for the whole package."""
 
 import hashlib
+import warnings
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
@@ -22,14 +23,28 @@ _MATH: dict[str, Any] = {"error_model": "numpy", "fastmath": {"contract"}}
 _CONSTANTS = ("masses.py", "status.py")
 
 
+def kernel_sources() -> dict[Path, bytes]:
+    """The files in which an edit makes every kernel compile again. This is one of them."""
+    sources = {path: path.read_bytes() for path in sorted(Path(__file__).parent.rglob("*.py"))}
+    return {
+        path: source
+        for path, source in sources.items()
+        if b"flavtag._jit" in source or path.name in _CONSTANTS
+    }
+
+
 @cache
 def _sources_digest() -> str:
-    digest = hashlib.sha256()
-    for path in sorted(Path(__file__).parent.rglob("*.py")):
-        source = path.read_bytes()
-        if b"flavtag._jit" in source or path.name in _CONSTANTS:
-            digest.update(source)
-    return digest.hexdigest()[:12]
+    return hashlib.sha256(b"".join(kernel_sources().values())).hexdigest()[:12]
+
+
+@cache
+def _warn_of_no_cache() -> None:
+    warnings.warn(
+        "neither flavtag's folder nor your cache folder can be written, so every run compiles "
+        "anew: set NUMBA_CACHE_DIR to a folder that can",
+        stacklevel=3,
+    )
 
 
 def kernel(function: Function) -> Function:
@@ -37,7 +52,11 @@ def kernel(function: Function) -> Function:
     # numba checks only the kernel's own file, not those of its helpers, but it names the cache
     # after the function.
     function.__qualname__ += "_" + _sources_digest()
-    return cast(Function, numba.njit(cache=True, nogil=True, **_MATH)(function))
+    try:
+        return cast(Function, numba.njit(cache=True, nogil=True, **_MATH)(function))
+    except RuntimeError:  # numba found nowhere to write
+        _warn_of_no_cache()
+        return cast(Function, numba.njit(nogil=True, **_MATH)(function))
 
 
 def helper(function: Function) -> Function:
