@@ -160,6 +160,17 @@ def within(offsets: Array, number: int) -> slice:
     return slice(offsets[number], offsets[number + 1])
 
 
+@helper
+def between(rising: Array, low: float, high: float) -> slice:
+    """Where sorted values are from `low` up to, but not including, `high`."""
+    start, stop, size = 0, 0, len(rising)
+    while size:  # two binary searches side by side, with no branch to mispredict
+        step, size = size - size // 2, size // 2
+        start += step * (rising[start + step - 1] < low)
+        stop += step * (rising[stop + step - 1] < high)
+    return slice(start, stop)
+
+
 @inline
 def hash_slot(values: tuple[float, ...], n_slots: int) -> int:
     """Where some numbers go in a hash table whose size is a power of 2."""

@@ -15,7 +15,7 @@ from flavtag.jets.matching import matched_fields
 from flavtag.jets.muons import muon_fields
 from flavtag.jets.particles import Particles, select_particles
 from flavtag.records import flat
-from flavtag.records.jets import Links, pack_jets
+from flavtag.records.jets import pack_jets
 from flavtag.records.particles import CARTESIAN, MOMENTUM, Momenta, momentum_fields, pack_momenta
 from flavtag.records.status import Status
 from flavtag.records.tracks import has_covariance
@@ -109,8 +109,9 @@ class D0(Settings):
         )
         fields |= muon_fields(axes, tracks, is_muon, cone, hold_muons)
         configurations = [getattr(self, name) for name in SVT_SETS]
-        no_tracks = Links(np.zeros_like(jets.tracks.offsets), jets.tracks.indices[:0])
-        to_fit = jets if can_fit else jets._replace(tracks=no_tracks)
+        if can_fit:
+            status[svt.has_too_many_pairs(jets)] |= Status.TOO_LARGE
+        to_fit = svt.without_tracks(jets, (status & Status.TOO_LARGE != 0) | (not can_fit))
         sets = svt.svt_vertices(
             tracks, svt.fit_quality(columns), crossing.primary, to_fit, configurations
         )
@@ -186,5 +187,5 @@ def particle_flow(particles: Particles, pileup: Vertices) -> Momenta:
     )
     for name in CARTESIAN:
         rows[name][track_slots] = tracks.rows[name][use_track]
-    rows[neutral_slots] = neutrals.rows[particles.use_neutral]
+    rows.put(neutral_slots, neutrals.rows.compress(particles.use_neutral))
     return Momenta(track_offsets + neutral_offsets, rows)

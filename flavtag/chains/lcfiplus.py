@@ -73,8 +73,10 @@ class LCFIPlus(Settings):
         status = flag_particles(particles)
         isolated = None
         if self.remove_isolated:
-            masks = isolation_masks(events["tracks"], events["neutrals"], particles, self.isolation)
-            isolated = flat.wrap(masks)
+            masks, flags = isolation_masks(
+                events["tracks"], events["neutrals"], particles, self.isolation
+            )
+            isolated, status = flat.wrap(masks), status | flags
         if isolated is not None or exclude is not None:
             particles = select_particles(tracks, particles.neutrals, isolated, exclude)
 

@@ -7,12 +7,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from flavtag._jit import Array, Row, helper, inline, kernel
-from flavtag._maths import fill, within
+from flavtag._maths import fill, order_by, within
 from flavtag._settings import as_row
 from flavtag.errors import FlavtagError
 from flavtag.jets import engine
 from flavtag.jets.distances import Metric, energy_scale
-from flavtag.jets.particles import MAX_PARTICLES, Particles, select_particles
+from flavtag.jets.particles import Particles, select_particles
 from flavtag.jets.seeds import FREE, SEED, combine_seeds, core_in_cone, find_seeds
 from flavtag.jets.settings import JetSettings
 from flavtag.records import flat
@@ -29,6 +29,8 @@ from flavtag.records.vertices import (
 )
 
 N_Y_VALUES = 9
+# Past this an event is flagged, and has no jets. The engine's indices have 16 bits.
+MAX_CLUSTERED = 16_000
 _LEFT_OUT = -2
 _FEW_PARTICLES, _TOO_LARGE = Status.FEW_PARTICLES, Status.TOO_LARGE
 
@@ -52,7 +54,7 @@ class Stop(NamedTuple):
         ):
             raise FlavtagError(f"y_cut must be a finite number from 0 up, not {y_cut!r}")
         return cls(
-            min(int(n_jets or 0), MAX_PARTICLES + 1), math.inf if y_cut is None else float(y_cut)
+            min(int(n_jets or 0), MAX_CLUSTERED + 1), math.inf if y_cut is None else float(y_cut)
         )
 
 
@@ -136,7 +138,7 @@ def cluster(
         _Output(jets, neutrals, y, status, history or empty_history(None)),
         settings.metric(),
     )
-    work = engine.clusters(min(int(sizes.max(initial=0)), MAX_PARTICLES))
+    work = engine.clusters(min(int(sizes.max(initial=0)), MAX_CLUSTERED))
     _cluster_events(particles, primary.rows, vertices, stop, metric, as_row(settings), work, out)
     made = jets.offsets[-1]
     jets = Jets(jets.offsets, jets.rows[:made], Links(tracks.offsets[: made + 1], tracks.indices))
@@ -160,7 +162,7 @@ def _cluster_events(
 ) -> None:
     most, history = len(work.p4), out.history
     momenta, all_seeds = np.empty(most, MOMENTUM), np.empty(most, SEED)
-    scratch = np.empty((2, most), np.int64)
+    scratch = np.empty((3, most), np.int64)
     max_cores = stop.n_jets if stop.y_cut == math.inf else most
     for event in range(len(out.status)):
         out.jets.offsets[event + 1] = first_jet = out.jets.offsets[event]
@@ -191,7 +193,9 @@ def _cluster_events(
         if size < stop.n_jets:
             out.status[event] = _FEW_PARTICLES
         jet_of, jets = scratch[1], out.jets.rows[first_jet:]
-        made = _recombine(work, metric, size, stop, cuts.alpha, jet_of, jets, out.y[event])
+        made = _recombine(
+            work, metric, size, stop, cuts.alpha, scratch[2], jet_of, jets, out.y[event]
+        )
         out.jets.offsets[event + 1] += made
         if len(history.n_cores):
             _keep_labels(track_owner, history.tracks[of_tracks])
@@ -257,6 +261,7 @@ def _recombine(
     size: int,
     stop: Stop,
     alpha: float,
+    order: Array,
     jet_of: Array,
     jets: Array,
     y: Array,
@@ -270,12 +275,11 @@ def _recombine(
     engine.start(work, metric, size)
     made = engine.merge_down(work, metric, size, fewest, stop.y_cut * scale, alpha * scale)
     for i in range(made):
-        rank = 0
-        for j in range(made):
-            own, other = work.p4[i].energy, work.p4[j].energy
-            rank += other > own or (other == own and j < i)
-        jets[rank] = work.p4[i]
-        jet_of[work.label[i]] = rank
+        work.scratch[i] = -work.p4[i].energy
+    order_by(work.scratch, order[:made])
+    for rank in range(made):
+        jets[rank] = work.p4[order[rank]]
+        jet_of[work.label[order[rank]]] = rank
     for n in range(made, size):  # from the last step back to the first
         step = work.steps[n]
         jet_of[step.absorbed] = engine.BEAM if step.kept == engine.BEAM else jet_of[step.kept]

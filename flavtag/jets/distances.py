@@ -11,7 +11,7 @@ from flavtag._jit import Row, inline
 from flavtag._maths import AT_REST, Vector, momentum, plus, rapidity, unit
 
 ALGORITHMS = ("durham", "kt", "valencia")
-DURHAM, KT, VALENCIA = range(3)
+KT, VALENCIA = ALGORITHMS.index("kt"), ALGORITHMS.index("valencia")
 _MAX_RAPIDITY = 100.0  # stands in for that of a massless particle along the beam
 
 

@@ -1,7 +1,8 @@
 """Sequential recombination, with a distance to the beam and a penalty on merging two cores.
 
 The closest pair is always one in which the lighter cluster has the other as its nearest neighbour
-in direction, so only neighbours are tracked, and the cost is quadratic.
+in direction, so only neighbours are tracked, and the cost is quadratic. A cluster that has lost its
+neighbour can only have a further one, so it looks for that only once its old distance is the least.
 """
 
 import math
@@ -10,12 +11,16 @@ from typing import NamedTuple
 import numpy as np
 
 from flavtag._jit import Array, Row, helper, inline
+from flavtag._maths import Vector
 from flavtag.jets.distances import KT, Metric, describe, gap_on_sphere
 from flavtag.records.particles import MOMENTUM, delta_r2
 
 BEAM = -1  # in place of a cluster
 # Above any gap: it keeps one core from being another's neighbour.
 _APART = 1e6
+_MERGED = -1  # in place of a slot
+_BLOCK = 128  # clusters that are searched at once for one with a nearer neighbour
+_NO_BITS = 0x7FFFFFFFFFFFFFFF
 
 # Clusters go by the slots in which they began.
 STEP = np.dtype([("kept", "i8"), ("absorbed", "i8"), ("distance", "f8")])
@@ -33,22 +38,21 @@ class Clusters(NamedTuple):
     beam: Array  # its distance to the beam, or infinity
     gap: Array  # to its neighbour
     distance: Array  # gap times its own weight, or the beam's if that is less
-    neighbour: Array
+    neighbour: Array  # its serial number
+    serial: Array  # new after each merge
+    slot: Array  # of each serial number
     label: Array  # the slot in which it began
-    orphans: Array  # those whose neighbour was just merged
     steps: Array  # steps[n] is the one that left n clusters
     scratch: Array
-    scratch_bits: Array  # the same memory as integers
-    distance_bits: Array
 
 
 def clusters(capacity: int) -> Clusters:
     x, y, z, core, weight, beam, gap, distance, scratch = np.empty((9, capacity))
-    neighbour, label, orphans = np.empty((3, capacity), np.int64)
+    neighbour, serial, label = np.empty((3, capacity), np.int64)
     return Clusters(
         *(np.empty(capacity, MOMENTUM), x, y, z, core, weight, beam, gap, distance),
-        *(neighbour, label, orphans, np.empty(capacity, STEP)),
-        *(scratch, scratch.view(np.int64), distance.view(np.int64)),
+        *(neighbour, serial, np.empty(2 * capacity, np.int64), label),
+        *(np.empty(capacity, STEP), scratch),
     )
 
 
@@ -61,42 +65,35 @@ def add_momentum(total: Row, particle: Row) -> None:
 
 
 @inline
-def _smallest(bits: Array, size: int) -> int:
-    """The index of the least of some non-negative doubles, which sort as their bits do.
+def _keyed(value: float, k: int) -> np.int64:
+    """A non-negative double as an integer that sorts alike, since their minimum vectorises.
 
-    An integer minimum vectorises. The index rides in the 16 lowest bits, so values within 1e-11
-    of each other count as equal.
+    The index rides in the 16 lowest bits, so values within 1e-11 of each other count as equal.
     """
-    least = np.int64(0x7FFFFFFFFFFFFFFF)
-    for k in range(size):
-        least = min(least, (bits[k] & ~np.int64(0xFFFF)) | k)
-    return int(least & 0xFFFF)
+    return (np.float64(value).view(np.int64) & ~np.int64(0xFFFF)) | k
 
 
 @inline
-def _measure_gaps(c: Clusters, metric: Metric, i: int, size: int, apart: float) -> None:
-    """Leave cluster i's gap to every cluster in the scratch, with `apart` more for cores."""
-    x, y, z = c.x[i], c.y[i], c.z[i]
-    xs, ys, zs, cores, gaps = c.x, c.y, c.z, c.core, c.scratch
+def _gap(c: Clusters, metric: Metric, k: int, to: Vector) -> float:
     if metric.algorithm == KT:
-        for k in range(size):
-            gaps[k] = delta_r2(xs[k], ys[k], x, y) + apart * cores[k]
-    else:
-        for k in range(size):
-            gaps[k] = gap_on_sphere((xs[k], ys[k], zs[k]), (x, y, z)) + apart * cores[k]
+        return delta_r2(c.x[k], c.y[k], to[0], to[1])
+    return gap_on_sphere((c.x[k], c.y[k], c.z[k]), to)
 
 
-@inline
+@helper
 def _find_neighbour(c: Clusters, metric: Metric, i: int, size: int) -> None:
-    _measure_gaps(c, metric, i, size, _APART * c.core[i])
-    c.scratch[i] = 2.0 * _APART
-    j = _smallest(c.scratch_bits, size)
-    _set_neighbour(c, i, j, c.scratch[j])
+    """This also leaves cluster i's gap to every cluster in the scratch."""
+    direction, apart, least = (c.x[i], c.y[i], c.z[i]), _APART * c.core[i], np.int64(_NO_BITS)
+    for k in range(size):
+        gap = _gap(c, metric, k, direction) + apart * c.core[k]
+        c.scratch[k] = gap = 2.0 * _APART if k == i else gap
+        least = min(least, _keyed(gap, k))
+    _set_neighbour(c, i, int(least & 0xFFFF), c.scratch[least & 0xFFFF])
 
 
 @inline
 def _set_neighbour(c: Clusters, i: int, j: int, gap: float) -> None:
-    c.neighbour[i], c.gap[i] = j, gap
+    c.neighbour[i], c.gap[i] = c.serial[j], gap
     c.distance[i] = min(gap * c.weight[i] if gap < _APART else math.inf, c.beam[i])
 
 
@@ -111,7 +108,7 @@ def start(c: Clusters, metric: Metric, size: int) -> None:
     """Prepare clusters whose `p4` and `core` are set."""
     for i in range(size):
         _place(c, metric, i)
-        c.label[i] = i
+        c.label[i] = c.serial[i] = c.slot[i] = i
     for i in range(size):
         _find_neighbour(c, metric, i, size)
 
@@ -119,15 +116,22 @@ def start(c: Clusters, metric: Metric, size: int) -> None:
 @inline
 def _next_step(c: Clusters, metric: Metric, size: int, penalty: float) -> tuple[int, int, float]:
     """The cluster to keep, or `BEAM`; the one that it absorbs; and their distance."""
-    first = _smallest(c.distance_bits, size)
-    second, least = c.neighbour[first], c.distance[first]
+    while True:
+        key = np.int64(_NO_BITS)
+        for k in range(size):
+            key = min(key, _keyed(c.distance[k], k))
+        first = int(key & 0xFFFF)
+        second, least = c.slot[c.neighbour[first]], c.distance[first]
+        if second != _MERGED:
+            break
+        _find_neighbour(c, metric, first, size)
     if metric.has_beam and not least < c.beam[first]:
         second = BEAM
     for i in range(size if least >= penalty else 0):
         if c.core[i]:
-            _measure_gaps(c, metric, i, i, 0.0)
             for j in range(i):
-                distance = c.scratch[j] * min(c.weight[i], c.weight[j]) + penalty
+                gap = _gap(c, metric, j, (c.x[i], c.y[i], c.z[i]))
+                distance = gap * min(c.weight[i], c.weight[j]) + penalty
                 if c.core[j] and distance < least:
                     first, second, least = i, j, distance
     return min(first, second), max(first, second), least
@@ -153,6 +157,7 @@ def merge_down(
             add_momentum(c.p4[kept], c.p4[gone])
             _place(c, metric, kept)
             c.core[kept] = max(c.core[kept], c.core[gone])
+        c.slot[c.serial[gone]] = _MERGED
         # The last cluster fills the hole.
         c.p4[gone] = c.p4[size]
         c.x[gone], c.y[gone], c.z[gone] = c.x[size], c.y[size], c.z[size]
@@ -160,25 +165,26 @@ def merge_down(
         c.weight[gone], c.beam[gone] = c.weight[size], c.beam[size]
         c.neighbour[gone], c.gap[gone] = c.neighbour[size], c.gap[size]
         c.distance[gone] = c.distance[size]
-        neighbours, gaps, new_gaps = c.neighbour, c.gap, c.scratch
+        c.serial[gone] = c.serial[size]
+        if gone != size:
+            c.slot[c.serial[gone]] = gone
         if kept != BEAM:
-            _find_neighbour(c, metric, kept, size)
-        else:
-            for k in range(size):
-                new_gaps[k] = math.inf
-        n_orphans = 0
-        for k in range(size):
-            old = neighbours[k]
-            if (new_gaps[k] <= gaps[k]) | (old == kept) | (old == gone) | (old == size):
-                if k == kept:
-                    continue
-                if new_gaps[k] <= gaps[k] and kept != BEAM:
-                    _set_neighbour(c, k, kept, new_gaps[k])
-                elif old in (kept, gone):
-                    c.orphans[n_orphans] = k
-                    n_orphans += 1
-                elif old == size:
-                    neighbours[k] = gone
-        for k in range(n_orphans):
-            _find_neighbour(c, metric, c.orphans[k], size)
+            _introduce(c, metric, kept, size)
     return size
+
+
+@inline
+def _introduce(c: Clusters, metric: Metric, new: int, size: int) -> None:
+    """Give a merged cluster its neighbour, and make it the neighbour of those nearest to it."""
+    c.slot[c.serial[new]] = _MERGED
+    c.serial[new] = len(c.serial) + size
+    c.slot[c.serial[new]] = new
+    _find_neighbour(c, metric, new, size)
+    for first in range(0, size, _BLOCK):
+        block = slice(first, min(first + _BLOCK, size))
+        gaps, new_gaps, n_nearer = c.gap[block], c.scratch[block], 0
+        for k in range(len(gaps)):
+            n_nearer += new_gaps[k] <= gaps[k]
+        for k in range(len(gaps) if n_nearer else 0):
+            if new_gaps[k] <= gaps[k]:
+                _set_neighbour(c, first + k, new, new_gaps[k])

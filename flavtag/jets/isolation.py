@@ -12,7 +12,9 @@ from flavtag._maths import dot, momentum, norm, within
 from flavtag._settings import Settings, as_row
 from flavtag.jets.particles import Particles, select_particles
 from flavtag.records import flat
-from flavtag.records.status import warn_flags
+from flavtag.records.status import Status, warn_flags
+
+MAX_COMPARISONS = 10_000_000  # an event's candidates times its particles; past this it is flagged
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -34,13 +36,15 @@ def find_isolated(
     Where a file has no particle identity, any isolated track or neutral counts.
     """
     particles = select_particles(tracks, neutrals)
-    warn_flags(particles.status())
-    return flat.wrap(isolation_masks(tracks, neutrals, particles, settings or IsolationSettings()))
+    masks, status = isolation_masks(tracks, neutrals, particles, settings or IsolationSettings())
+    warn_flags(particles.status() | status)
+    return flat.wrap(masks)
 
 
 def isolation_masks(
     tracks: Any, neutrals: Any, particles: Particles, settings: IsolationSettings
-) -> flat.Column:
+) -> tuple[flat.Column, Array]:
+    """The masks, and each event's status."""
     rows = particles.tracks.rows
     no_lepton_id = ~flat.Collection(tracks, "tracks").optional("has_lepton_id", bool, True)
     neutrals = flat.Collection(neutrals, "neutrals")
@@ -48,13 +52,13 @@ def isolation_masks(
     leptons = (rows["is_muon"] | rows["is_electron"] | no_lepton_id) & particles.use_track
     photons = (neutrals.optional("is_photon", bool, False) | no_photon_id) & particles.use_neutral
     masks = np.zeros_like(leptons), np.zeros_like(photons)
-    _isolate_events(particles, leptons, photons, as_row(settings), *masks)
-    return flat.records(
-        {
-            "tracks": flat.nest(particles.tracks.offsets, masks[0]),
-            "neutrals": flat.nest(particles.neutrals.offsets, masks[1]),
-        }
-    )
+    too_large = np.zeros(len(neutrals.offsets) - 1, bool)
+    _isolate_events(particles, leptons, photons, as_row(settings), *masks, too_large)
+    fields = {
+        "tracks": flat.nest(particles.tracks.offsets, masks[0]),
+        "neutrals": flat.nest(particles.neutrals.offsets, masks[1]),
+    }
+    return flat.records(fields), too_large * np.int16(Status.TOO_LARGE)
 
 
 @kernel
@@ -65,10 +69,20 @@ def _isolate_events(
     cuts: Row,
     track_mask: Array,
     neutral_mask: Array,
+    too_large: Array,
 ) -> None:
     tracks, neutrals = particles.tracks, particles.neutrals
     for event in range(len(tracks.offsets) - 1):
         charged, neutral = within(tracks.offsets, event), within(neutrals.offsets, event)
+        n_candidates = 0
+        for t in range(charged.start, charged.stop):
+            n_candidates += leptons[t] and tracks.rows[t].energy > cuts.min_lepton_energy
+        for n in range(neutral.start, neutral.stop):
+            n_candidates += photons[n] and neutrals.rows[n].energy > cuts.min_photon_energy
+        size = charged.stop - charged.start + neutral.stop - neutral.start
+        if n_candidates * size > MAX_COMPARISONS:
+            too_large[event] = True
+            continue
         for t in range(charged.start, charged.stop):
             if leptons[t] and tracks.rows[t].energy > cuts.min_lepton_energy:
                 track_mask[t] = _isolate(

@@ -68,7 +68,7 @@ def matched_fields(
             links = Links(flat.selected_offsets(list_offsets, keep), indices[keep])
         else:
             nearest = np.full(len(use), -1)
-            used = flat.selected_offsets(offsets, use), collection.rows[use], axes
+            used = flat.selected_offsets(offsets, use), collection.rows.compress(use), axes
             if cone is None:
                 nearest[use] = nearest_in_angle(*used, math.cos(max_angle))
             else:

@@ -12,8 +12,7 @@ from flavtag.records.particles import Momenta, pack_momenta
 from flavtag.records.status import Status
 from flavtag.records.tracks import MAX_TRACKS, Tracks, pack_tracks
 
-# Past this an event is flagged, and has no jets. The engine's indices have 16 bits.
-MAX_PARTICLES = 40_000
+MAX_PARTICLES = 40_000  # past this an event is flagged, and has no jets
 
 
 class Particles(NamedTuple):

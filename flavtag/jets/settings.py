@@ -59,6 +59,7 @@ class JetSettings(Settings):
                 raise FlavtagError(f"setting {name} must be at most {_MAX_EXPONENT:g}")
 
     def metric(self) -> Metric:
+        """The distance, as kernels read it."""
         has_beam = self.algorithm != "durham" if self.beam_jets is None else self.beam_jets
         parameters = self.beam_alpha, self.radius, self.beta, self.gamma
         return Metric(ALGORITHMS.index(self.algorithm), has_beam, *parameters)

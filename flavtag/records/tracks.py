@@ -16,7 +16,7 @@ from flavtag.records.particles import HUGE
 from flavtag.records.status import Status
 
 # Past this an event is flagged at once. Pile-up 200 at the LHC gives about 4,000.
-MAX_TRACKS = 20_000
+MAX_TRACKS = 10_000
 
 _HELIX = ("d0", "cos_phi", "sin_phi", "omega", "radius", "z0", "tan_lambda")
 TRACK = np.dtype(

@@ -24,10 +24,12 @@ from flavtag.records.vertices import OK, VERTEX, Vertices, adopt_fit, append_ver
 from flavtag.vertexing.fitter import FREE, TOLERANCE, fit, fit_afresh, predict
 from flavtag.vertexing.v0 import v0_species
 
-# Past either limit an event is flagged. Six b jets at 1 TeV, or pile-up 200, have under a hundred.
+# Past any of these an event is flagged. Six b jets at 1 TeV have under a hundred displaced tracks.
 MAX_DISPLACED = 1000
-_MAX_EFFORT = 5_000_000  # tracks tried or fitted while growing: a quarter of a second
-_MAX_CANDIDATES = MAX_DISPLACED * (MAX_DISPLACED - 1) // 2
+MAX_PAIRS = 100_000  # that one finder fits
+MAX_EFFORT = 8_000_000  # in steps of one track in a fit
+TOO_MUCH = MAX_EFFORT + 1
+_PAIR_EFFORT = 10  # of finding where a pair's fit starts
 _VISITED_SLOTS = 4096
 
 # What a track is used for.
@@ -48,11 +50,11 @@ class Workspace(NamedTuple):
 
 def workspace() -> Workspace:
     return Workspace(
-        np.empty(_MAX_CANDIDATES, VERTEX),
-        np.empty(_MAX_CANDIDATES),
-        np.empty(2 * _MAX_CANDIDATES + _MAX_EFFORT + MAX_DISPLACED, np.int64),
-        np.empty(_MAX_CANDIDATES, VERTEX),
-        np.empty(2 * _MAX_CANDIDATES, np.int64),
+        np.empty(MAX_PAIRS, VERTEX),
+        np.empty(MAX_PAIRS),
+        np.empty(2 * MAX_PAIRS + MAX_EFFORT + MAX_DISPLACED, np.int64),
+        np.empty(MAX_PAIRS, VERTEX),
+        np.empty(2 * MAX_PAIRS, np.int64),
         np.empty(2, VERTEX),
         np.zeros(_VISITED_SLOTS, np.uint64),
     )
@@ -67,9 +69,9 @@ def mass_allows(total: FourVector, track: Row) -> bool:
 @helper
 def find_pairs(
     tracks: Array, displaced: Array, primary: Row, cuts: Row, work: Workspace
-) -> tuple[int, int]:
-    """Fit all pairs. Return the numbers of seeds and of tight V0s left in the workspace."""
-    n_seeds, n_v0s = 0, 0
+) -> tuple[int, int, int]:
+    """Fit all pairs. Return the numbers of seeds and tight V0s in the workspace, and the effort."""
+    n_seeds, n_v0s, n_pairs, effort = 0, 0, 0, 0
     for i in range(len(displaced)):
         a = tracks[displaced[i]]
         for j in range(i + 1, len(displaced)):
@@ -77,11 +79,14 @@ def find_pairs(
             total = plus(plus(AT_REST, a), b)
             if mass(total) >= min(min(a.energy, b.energy), cuts.max_mass):
                 continue
+            n_pairs += 1
+            if n_pairs > MAX_PAIRS or effort > MAX_EFFORT:
+                return 0, 0, TOO_MUCH
             seed = work.candidates[n_seeds]
             seed.first, seed.size = 2 * n_seeds, 2
             pair = work.pool[span(seed)]
             pair[0], pair[1] = displaced[i], displaced[j]
-            fit_afresh(tracks, pair, seed)
+            effort += _PAIR_EFFORT + fit_afresh(tracks, pair, seed)
             if seed.status != OK:
                 continue
             line = flight(seed, primary)
@@ -94,7 +99,7 @@ def find_pairs(
                 and not (cuts.reject_v0s and v0_species(tracks, pair, seed, primary, cuts.loose_v0))
             ):
                 n_seeds += 1
-    return n_seeds, n_v0s
+    return n_seeds, n_v0s, effort
 
 
 @helper
@@ -133,13 +138,14 @@ def grow_seeds(
     displaced: Array,
     use: Array,
     n_seeds: int,
+    effort: int,
     primary: Row,
     cuts: Row,
     event: int,
     work: Workspace,
-) -> bool:
-    """Add tracks to each seed while any fits. Return false if the event is too tangled."""
-    end, effort = 2 * n_seeds, 0
+) -> int:
+    """Add tracks to each seed while any fits. Return the effort so far, at once if too much."""
+    end = 2 * n_seeds
     for s in range(n_seeds):
         vertex = work.candidates[s]
         members = work.pool[end:]
@@ -154,8 +160,8 @@ def grow_seeds(
                 tracks, displaced, use, members, vertex, primary, cuts, work.trial
             )
             effort += spent
-            if effort > _MAX_EFFORT:
-                return False
+            if effort > MAX_EFFORT:
+                return effort
             if not added:
                 break
             # Most seeds reach a set that an earlier one did, and would only repeat its growth.
@@ -166,7 +172,7 @@ def grow_seeds(
                 break
             work.visited[slot] = stamp
         end += vertex.size
-    return True
+    return effort
 
 
 @helper
@@ -193,12 +199,12 @@ def _add_best_track(
         if mass(plus(total, track)) >= cuts.max_mass:
             continue
         start, increase = predict(track, vertex, 1.0)
+        effort += 2
         # No track can stay below the limit if their mean cannot. The 2 allows for non-linearity.
         if vertex.chi2 + increase > 2.0 * limit * (size + 1):
             continue
         members[size] = displaced[d]
-        fit(tracks, members[: size + 1], start, FREE, TOLERANCE, trial)
-        effort += size + 1
+        effort += fit(tracks, members[: size + 1], start, FREE, TOLERANCE, trial)
         if (
             trial.status == OK
             and trial.worst_chi2 < limit

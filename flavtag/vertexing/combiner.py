@@ -12,8 +12,9 @@ from flavtag.records.vertices import OK, VERTEX, adopt_fit, place, span
 from flavtag.vertexing.fitter import FREE, TOLERANCE, fit, fit_afresh
 from flavtag.vertexing.pseudo import nearest_to_line
 
-# A jet with more vertices keeps its first ones: the cost grows as the cube of their number.
-MAX_JET_VERTICES = 16
+# A jet with more vertices, or more tracks in them, keeps its first ones. The cost grows as the
+# square of each.
+MAX_JET_VERTICES, MAX_JET_VERTEX_TRACKS = 16, 64
 _OPTIMISATION_PASSES = 3
 
 

@@ -181,9 +181,9 @@ def _reachable_chi2(tracks: Array, members: Array, point: Vector) -> float:
 
 
 @helper
-def fit_afresh(tracks: Array, members: Array, vertex: Row) -> None:
-    """An unconstrained fit with no earlier position to start from."""
-    fit(tracks, members, starting_point(tracks, members), FREE, TOLERANCE, vertex)
+def fit_afresh(tracks: Array, members: Array, vertex: Row) -> int:
+    """An unconstrained `fit` with no earlier position to start from."""
+    return fit(tracks, members, starting_point(tracks, members), FREE, TOLERANCE, vertex)
 
 
 class Linearised(NamedTuple):
@@ -255,12 +255,12 @@ def fit(
     constraint: Constraint,
     tolerance: float,
     vertex: Row,
-) -> None:
-    """Fit `tracks[members]` from `start`, and write the result into `vertex`."""
+) -> int:
+    """Fit `tracks[members]` from `start` into `vertex`. Return the effort: tracks times steps."""
     place(vertex, start, SINGULAR)
     vertex.ndf = 2 * len(members) - 3 + constrained_axes(constraint)
     point, step, scale, gain, lowest = start, (0.0, 0.0, 0.0), 1.0, 0.0, math.inf
-    for _ in range(_MAX_STEPS):
+    for n_steps in range(1, _MAX_STEPS + 1):
         total = linearise_constraint(constraint, point)
         worst, worst_chi2 = 0, 0.0
         for k in range(len(members)):
@@ -279,7 +279,7 @@ def fit(
             step, scale = times(cov, total.gradient), min(1.0, 2.0 * scale)
             gain = dot(step, total.gradient)
         elif vertex.status == SINGULAR:
-            return
+            return n_steps * len(members)
         else:
             scale *= 0.25  # overshot, as happens along nearly parallel tracks
         if gain * scale < tolerance * (1.0 + 0.1 * lowest):
@@ -287,8 +287,9 @@ def fit(
                 vertex.x, vertex.y, vertex.z = shifted(position(vertex), -1.0, step)
                 vertex.chi2 = max(lowest - gain, 0.0)
             vertex.status = OK
-            return
+            return n_steps * len(members)
         point = shifted(position(vertex), -scale, step)
+    return _MAX_STEPS * len(members)
 
 
 @helper

@@ -125,7 +125,7 @@ def _find_in_events(
         if len(tracks) <= MAX_TRACKS:
             size, line = _project(tracks, beam, cuts, indices, values, all_points)
             points = all_points[:size]
-            for c in range(cluster_in_z(points, clusters, cuts)):
+            for c in range(cluster_in_z(points, clusters, values, cuts)):
                 start = (line[0], line[1], clusters[c].z)
                 _fit_cluster(tracks, points, c, start, beam, cuts, indices[0], vertex[0], found)
         n_found = found.offsets[1]

@@ -7,9 +7,9 @@ import awkward as ak
 import numpy as np
 
 from flavtag._jit import Array, Row, helper, kernel
-from flavtag._maths import Vector, position, within
+from flavtag._maths import Vector, order_by, position, within
 from flavtag._settings import Settings, as_row
-from flavtag.helix import approach
+from flavtag.helix import approach, track_chi2
 from flavtag.records import flat
 from flavtag.records.beamspot import BeamSpotLike
 from flavtag.records.status import Status, warn_flags
@@ -37,7 +37,9 @@ from flavtag.vertexing.fitter import (
     fit,
     predict,
 )
-from flavtag.vertexing.prompt import LINE, select_prompt
+from flavtag.vertexing.prompt import CROWD, LINE, select_prompt
+
+_DROPPED_ONE_IN = 16  # from a crowd, where one at a time would cost the square of its size
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -75,8 +77,8 @@ def tear_down(tracks: Tracks, beamspot: BeamSpotLike, settings: PrimarySettings)
 @kernel
 def _tear_down_events(all_tracks: Tracks, constraints: Array, cuts: Row, out: Vertices) -> None:
     vertex = np.empty(1, VERTEX)
-    members, heights = np.empty(MAX_TRACKS, np.int64), np.empty(MAX_TRACKS)
-    lines = np.empty(MAX_TRACKS, LINE)
+    members, order = np.empty(MAX_TRACKS, np.int64), np.empty(MAX_TRACKS, np.int64)
+    values, lines = np.empty(MAX_TRACKS), np.empty(MAX_TRACKS, LINE)
     for event in range(len(constraints)):
         tracks = all_tracks.rows[within(all_tracks.offsets, event)]
         beam = constraint_from(constraints[event])
@@ -84,17 +86,19 @@ def _tear_down_events(all_tracks: Tracks, constraints: Array, cuts: Row, out: Ve
         if len(tracks) > MAX_TRACKS:
             place(vertex[0], beam.point, TOO_MANY_TRACKS)
         else:
-            size, start = _preselect(tracks, beam, cuts, members, heights)
+            size, start = _preselect(tracks, beam, cuts, members, values, order)
             if cuts.select_prompt and constrained_axes(beam) == 0:
                 size, start = select_prompt(tracks, members[:size], start, lines)
-            size = _tear_down(tracks, members[:size], start, beam, cuts.max_track_chi2, vertex[0])
+            size = _tear_down(
+                tracks, members[:size], start, beam, cuts.max_track_chi2, values, order, vertex[0]
+            )
         start_list(out, event)
         append_vertex(out, event, vertex[0], members[:size])
 
 
 @helper
 def _preselect(
-    tracks: Array, beam: Constraint, cuts: Row, members: Array, heights: Array
+    tracks: Array, beam: Constraint, cuts: Row, members: Array, heights: Array, order: Array
 ) -> tuple[int, Vector]:
     """List the tracks near the beam. Return their number, and where to start the fit."""
     size = 0
@@ -108,8 +112,9 @@ def _preselect(
     centre, reach = 0.0, cuts.max_z0
     if beam.weight[5] > 0.0:
         reach += 5.0 / math.sqrt(beam.weight[5])
-    else:
-        centre = _median(heights[:size])
+    elif size:
+        order_by(heights, order[:size])
+        centre = heights[order[size // 2]]
     kept = 0
     for k in range(size):
         if abs(heights[k] - centre) < reach:
@@ -119,20 +124,15 @@ def _preselect(
 
 
 @helper
-def _median(values: Array) -> float:
-    for k in range(len(values)):
-        below, at_most = 0, 0
-        for j in range(len(values)):
-            below += values[j] < values[k]
-            at_most += values[j] <= values[k]
-        if below <= len(values) // 2 < at_most:
-            return float(values[k])
-    return 0.0
-
-
-@helper
 def _tear_down(
-    tracks: Array, members: Array, start: Vector, beam: Constraint, max_chi2: float, vertex: Row
+    tracks: Array,
+    members: Array,
+    start: Vector,
+    beam: Constraint,
+    max_chi2: float,
+    chi2s: Array,
+    order: Array,
+    vertex: Row,
 ) -> int:
     """Return how many tracks stay, and leave them at the front of `members`."""
     size = len(members)
@@ -146,6 +146,10 @@ def _tear_down(
         if vertex.worst_chi2 <= max_chi2:
             vertex.status = OK
             return size
+        if size > CROWD:
+            start = position(vertex)
+            size = _drop_worst(tracks, members[:size], start, max_chi2, chi2s, order)
+            continue
         start = predict(tracks[members[vertex.worst]], vertex, -1.0)[0]
         size -= 1
         for k in range(vertex.worst, size):
@@ -156,3 +160,22 @@ def _tear_down(
         for k in (0, 2, 5):
             vertex.cov[k] = 1.0 / beam.weight[k]
     return 0
+
+
+@helper
+def _drop_worst(
+    tracks: Array, members: Array, point: Vector, max_chi2: float, chi2s: Array, order: Array
+) -> int:
+    """Drop a share of the tracks at once, but none within the cut. Return how many stay."""
+    for k in range(len(members)):
+        chi2s[k] = track_chi2(tracks[members[k]], point)
+    order_by(chi2s, order[: len(members)])
+    members[order[len(members) - 1]] = -1
+    for rank in range(len(members) - len(members) // _DROPPED_ONE_IN, len(members)):
+        if chi2s[order[rank]] > max_chi2:
+            members[order[rank]] = -1
+    kept = 0
+    for k in range(len(members)):
+        members[kept] = members[k]
+        kept += members[k] >= 0
+    return kept

@@ -11,9 +11,20 @@ import math
 import numpy as np
 
 from flavtag._jit import Array, Row, helper, inline
-from flavtag._maths import Vector, dot, inverse, momentum, norm, shifted, times, unit
+from flavtag._maths import (
+    Vector,
+    dot,
+    inverse,
+    momentum,
+    norm,
+    shifted,
+    sort_by_energy,
+    times,
+    unit,
+)
 from flavtag.helix import residual
 
+CROWD = 500  # tracks; far more than an e+e- collision has
 _FIRST_BLUR = 1.0  # mm, halved at each step
 _N_STEPS = 8
 _TAIL = 12.0  # degrees of freedom of a prompt track's Student distribution
@@ -37,6 +48,8 @@ LINE = np.dtype(
 @helper
 def select_prompt(tracks: Array, members: Array, start: Vector, lines: Array) -> tuple[int, Vector]:
     """Move the likely prompt tracks to the front of `members`. Return their number, and a point."""
+    if len(members) > CROWD:
+        sort_by_energy(tracks, members)  # only the hardest stand in for the jets
     for k in range(len(members)):
         _straighten(tracks, members, k, start, lines[k])
     shift, blur = (0.0, 0.0, 0.0), _FIRST_BLUR
@@ -73,10 +86,11 @@ def _vector(values: Array) -> Vector:
 def _straighten(tracks: Array, members: Array, k: int, start: Vector, line: Row) -> None:
     track = tracks[members[k]]
     direction, jet = unit(momentum(track)), (0.0, 0.0, 0.0)
-    for j in range(len(members)):
+    for j in range(min(len(members), CROWD)):
         other = tracks[members[j]]
         is_near = dot(direction, momentum(other)) > _JET_COS * other.energy
         jet = shifted(jet, 1.0 if is_near or j == k else 0.0, momentum(other))
+    jet = shifted(jet, 1.0 if k >= CROWD else 0.0, momentum(track))
     r = residual(track, start)
     sin_theta = 1.0 / math.sqrt(1.0 + track.tan_lambda**2)
     line.across, line.var_across = r.across, r.var_across

@@ -38,6 +38,7 @@ from flavtag.records.vertices import (
     vertex_lists,
 )
 from flavtag.vertexing.combiner import (
+    MAX_JET_VERTEX_TRACKS,
     MAX_JET_VERTICES,
     Pair,
     combine,
@@ -163,8 +164,12 @@ def _refine_events(
             start_list(out, jet)
             found = work.found
             start_list(found, 0)
+            n_tracks = 0
             for v in range(len(vertices)):
                 if work.home[v] == jet and found.offsets[1] < MAX_JET_VERTICES:
+                    n_tracks += vertices[v].size
+                    if found.offsets[1] and n_tracks > MAX_JET_VERTEX_TRACKS:
+                        break
                     append_vertex(found, 0, vertices[v], all_vertices.members[span(vertices[v])])
             if found.offsets[1] == 0:
                 continue

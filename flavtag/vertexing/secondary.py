@@ -41,6 +41,8 @@ from flavtag.records.vertices import (
 from flavtag.vertexing.buildup import (
     IN_VERTEX,
     MAX_DISPLACED,
+    MAX_EFFORT,
+    TOO_MUCH,
     UNUSED,
     Workspace,
     claim_best,
@@ -148,11 +150,10 @@ def _build_up_events(
             for k in range(len(prompt)):
                 use[prompt[k]] = _IN_PRIMARY
             displaced = listed[: _preselect(tracks, use, primary, cuts, listed)]
-            n_candidates = _find_candidates(
+            n_candidates, effort = _find_candidates(
                 tracks, displaced, use, primary, cuts, event, work, out.v0s
             )
-            out.too_large[event] = n_candidates < 0
-            if n_candidates > 0:
+            if n_candidates > 0 and effort <= MAX_EFFORT:
                 ordered = scratch[2][: len(prompt)]
                 copy(prompt, ordered)
                 sort_by_energy(tracks, ordered)
@@ -160,14 +161,14 @@ def _build_up_events(
                     prompt_chi2[k] = track_chi2(tracks[ordered[k]], position(primary))
                 candidates = work.candidates[:n_candidates]
                 rank_candidates(candidates, work.ranks)
-                while True:
+                while effort <= MAX_EFFORT:
                     best = claim_best(tracks, candidates, work.pool, work.ranks, use, IN_VERTEX)
                     if best < 0:
                         break
                     vertex, members = candidates[best], scratch[3]
                     copy(work.pool[span(vertex)], members)
                     if cuts.recover_primary_tracks:
-                        _recover(
+                        effort += _recover(
                             tracks, ordered, prompt_chi2, use, members, vertex, primary, cuts, trial
                         )
                     sort_by_energy(tracks, members[: vertex.size])
@@ -181,6 +182,10 @@ def _build_up_events(
                         listed[n_moved] = prompt[k]
                         n_moved += 1
                 prompt = ordered
+            if effort > MAX_EFFORT:
+                out.too_large[event] = True
+                start_list(out.vertices, event)
+                prompt, n_kept, n_moved = primaries.members[span(primary)], primary.size, 0
         append_vertex(out.primary, event, primary, prompt[:n_kept])
         append_vertex(out.recovered, event, primary, listed[:n_moved])
 
@@ -215,15 +220,14 @@ def _find_candidates(
     event: int,
     work: Workspace,
     v0s: Vertices,
-) -> int:
-    """Store the event's V0s, and grow the other pairs. Return their number, or -1 past a limit."""
+) -> tuple[int, int]:
+    """Store the event's V0s, and grow the other pairs. Return their number, and the effort."""
     if len(displaced) > MAX_DISPLACED:
-        return -1
+        return 0, TOO_MUCH
     sort_by_energy(tracks, displaced)
-    n_seeds, n_v0s = find_pairs(tracks, displaced, primary, cuts, work)
+    n_seeds, n_v0s, effort = find_pairs(tracks, displaced, primary, cuts, work)
     store_v0s(tracks, n_v0s, use, work, event, v0s)
-    finished = grow_seeds(tracks, displaced, use, n_seeds, primary, cuts, event, work)
-    return n_seeds if finished else -1
+    return n_seeds, grow_seeds(tracks, displaced, use, n_seeds, effort, primary, cuts, event, work)
 
 
 @helper
@@ -237,8 +241,9 @@ def _recover(
     primary: Row,
     cuts: Row,
     trial: Array,
-) -> None:
-    """Move into a vertex the primary tracks that fit it much better."""
+) -> int:
+    """Move into a vertex the primary tracks that fit it much better. Return the effort."""
+    effort = len(prompt)
     for k in range(len(prompt)):
         track = tracks[prompt[k]]
         if (
@@ -247,9 +252,13 @@ def _recover(
             and cuts.recovery_chi2_ratio * track_chi2(track, position(vertex)) < prompt_chi2[k]
             and mass_allows(summed(tracks, members[: vertex.size]), track)
         ):
+            if effort > MAX_EFFORT:
+                break
             members[vertex.size] = prompt[k]
-            fit(tracks, members[: vertex.size + 1], position(vertex), FREE, TOLERANCE, trial[0])
+            grown = members[: vertex.size + 1]
+            effort += fit(tracks, grown, position(vertex), FREE, TOLERANCE, trial[0])
             if trial[0].status == OK:
                 adopt_fit(vertex, trial[0])
                 vertex.size += 1
                 use[prompt[k]] = IN_VERTEX
+    return effort

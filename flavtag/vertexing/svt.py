@@ -14,8 +14,8 @@ from flavtag._maths import dot, flight, norm, sort_by_energy, summed, unit, vari
 from flavtag._settings import Settings, as_row
 from flavtag.helix import impact
 from flavtag.records import flat
-from flavtag.records.jets import Jets, pack_jets
-from flavtag.records.status import warn_flags
+from flavtag.records.jets import Jets, Links, pack_jets
+from flavtag.records.status import Status, warn_flags
 from flavtag.records.tracks import Tracks, pack_for_fits
 from flavtag.records.vertices import (
     OK,
@@ -28,6 +28,7 @@ from flavtag.records.vertices import (
     start_list,
     vertex_fields,
 )
+from flavtag.vertexing.buildup import MAX_PAIRS
 from flavtag.vertexing.fitter import FREE, TOLERANCE, fit, fit_afresh, predict
 
 MAX_JET_TRACKS = 60  # the hardest are used; a 1 TeV jet has about half as many
@@ -73,9 +74,26 @@ def find_jet_vertices(
     packed = pack_for_fits(tracks)
     packed_jets = pack_jets(jets, packed)
     quality = fit_quality(flat.Collection(tracks, "tracks"))
-    (found,) = svt_vertices(packed, quality, pack_primary(primary, packed), packed_jets, [settings])
-    warn_flags(packed.status())
+    too_large = has_too_many_pairs(packed_jets)
+    to_fit = without_tracks(packed_jets, too_large)
+    (found,) = svt_vertices(packed, quality, pack_primary(primary, packed), to_fit, [settings])
+    warn_flags(packed.status() | Status.TOO_LARGE * too_large)
     return flat.wrap(flat.nest(packed_jets.offsets, found.lists(packed, packed_jets)))
+
+
+def has_too_many_pairs(jets: Jets) -> Array:
+    """The events that are past the limit, with the pairs of tracks in all their jets together."""
+    sizes = np.diff(jets.tracks.offsets).clip(max=MAX_JET_TRACKS)
+    return np.diff(flat.offsets_from(sizes * (sizes - 1) // 2)[jets.offsets]) > MAX_PAIRS
+
+
+def without_tracks(jets: Jets, events: Array) -> Jets:
+    """The same jets, with no tracks in those of the events in a mask."""
+    if not events.any():
+        return jets
+    offsets, indices = jets.tracks
+    keep = np.repeat(~events[jets.events()], np.diff(offsets))
+    return jets._replace(tracks=Links(flat.selected_offsets(offsets, keep), indices[keep]))
 
 
 def fit_quality(tracks: flat.Columns) -> Array:

@@ -22,6 +22,7 @@ from flavtag.records.vertices import (
 )
 from flavtag.vertexing.buildup import (
     MAX_DISPLACED,
+    MAX_PAIRS,
     UNUSED,
     Workspace,
     keep_v0,
@@ -99,27 +100,27 @@ def _search_events(
                 ip = impact(tracks[t], primary)
                 if abs(ip.z0) < cuts.max_z0 and abs(ip.d0_significance) > cuts.min_d0_significance:
                     displaced[size], size = t, size + 1
-        too_large[event] = size > MAX_DISPLACED or len(tracks) > MAX_TRACKS
-        if not too_large[event]:
+        n_v0s = -1
+        if size <= MAX_DISPLACED and len(tracks) <= MAX_TRACKS:
             sort_by_energy(tracks, displaced[:size])
+            n_v0s = _pair_up(tracks, displaced[:size], primary, cuts.cuts, work)
+        too_large[event] = n_v0s < 0
+        if n_v0s > 0:
             fill(use[: len(tracks)], UNUSED)
-            store_v0s(
-                tracks,
-                _pair_up(tracks, displaced[:size], primary, cuts.cuts, work),
-                use,
-                work,
-                event,
-                out,
-            )
+            store_v0s(tracks, n_v0s, use, work, event, out)
 
 
 @helper
 def _pair_up(tracks: Array, displaced: Array, primary: Row, cuts: Row, work: Workspace) -> int:
-    n_v0s, trial, pair = 0, work.trial[0], work.pool[:2]
+    """Return how many V0s are left in the workspace, or -1 if there are too many pairs."""
+    n_v0s, n_pairs, trial, pair = 0, 0, work.trial[0], work.pool[:2]
     for j in range(len(displaced)):
         for i in range(j):
             a, b = tracks[displaced[i]], tracks[displaced[j]]
             if a.omega * b.omega < 0.0 and mass(plus(plus(AT_REST, a), b)) < _MAX_PAIR_MASS:
+                n_pairs += 1
+                if n_pairs > MAX_PAIRS:
+                    return -1
                 pair[0], pair[1] = displaced[i], displaced[j]
                 fit_afresh(tracks, pair, trial)
                 if trial.status == OK and v0_species(tracks, pair, trial, primary, cuts):

@@ -5,11 +5,10 @@ import math
 import numpy as np
 
 from flavtag._jit import Array, Row, helper, inline
+from flavtag._maths import between
 
 # A track on the beam line. Rows are sorted by z.
-POINT = np.dtype(
-    [("z", "f8"), ("weight", "f8"), ("density", "f8"), ("track", "i8"), ("cluster", "i8")]
-)
+POINT = np.dtype([("z", "f8"), ("weight", "f8"), ("track", "i8"), ("cluster", "i8")])
 CLUSTER = np.dtype([("z", "f8"), ("weight", "f8"), ("sum", "f8"), ("size", "i8"), ("bonus", "f8")])
 _FREE, _ALONE = -1, -2
 _REASSIGNMENTS = 3
@@ -21,40 +20,36 @@ def _chi2(point: Row, z: float) -> float:
 
 
 @helper
-def _spread(points: Array, k: int, sign: float, cuts: Row) -> None:
+def _spread(point: Row, sign: float, heights: Array, densities: Array, cuts: Row) -> None:
     """Add or remove one track's bell in the density at its neighbours."""
-    point = points[k]
-    reach = min(math.sqrt(cuts.max_track_chi2 / point.weight), cuts.max_z_gap)
-    height = sign * point.weight**0.25  # precise tracks count more, but one alone makes no peak
-    for step in (-1, 1):
-        j = k + (step > 0)
-        while 0 <= j < len(points) and abs(points[j].z - point.z) < reach:
-            points[j].density += height * (1.0 - ((points[j].z - point.z) / reach) ** 2) ** 2
-            j += step
+    z, reach = point.z, min(math.sqrt(cuts.max_track_chi2 / point.weight), cuts.max_z_gap)
+    peak = sign * point.weight**0.25  # precise tracks count more, but one alone makes no peak
+    near = between(heights, z - reach, z + reach)
+    heights, densities = heights[near], densities[near]
+    for k in range(len(heights)):
+        densities[k] += peak * (1.0 - ((heights[k] - z) / reach) ** 2) ** 2
 
 
 @helper
-def _seed_clusters(points: Array, clusters: Array, cuts: Row) -> int:
+def _seed_clusters(points: Array, clusters: Array, scratch: Array, cuts: Row) -> int:
     """Let the densest place take the free tracks that fit it, until none is left."""
+    # In arrays of their own, so that loops vectorise. Only a free track has a finite density.
+    heights, densities = scratch[0][: len(points)], scratch[1][: len(points)]
     for k in range(len(points)):
-        points[k].density, points[k].cluster = 0.0, _FREE
+        heights[k], densities[k], points[k].cluster = points[k].z, 0.0, _FREE
     for k in range(len(points)):
-        _spread(points, k, 1.0, cuts)
+        _spread(points[k], 1.0, heights, densities, cuts)
     n_clusters = 0
     while True:
-        seed = -1
+        seed, highest = -1, -math.inf
         for k in range(len(points)):
-            if points[k].cluster == _FREE and (
-                seed < 0 or points[k].density > points[seed].density
-            ):
-                seed = k
+            if densities[k] > highest:
+                seed, highest = k, densities[k]
         if seed < 0:
             return n_clusters
-        z, low, high = points[seed].z, seed, seed + 1
-        while low > 0 and z - points[low - 1].z < cuts.max_z_gap:
-            low -= 1
-        while high < len(points) and points[high].z - z < cuts.max_z_gap:
-            high += 1
+        z = heights[seed]
+        near = between(heights, z - cuts.max_z_gap, z + cuts.max_z_gap)
+        low, high = near.start, near.stop
         size = 0
         for _ in range(3):
             total, weight, size = 0.0, 0.0, 0
@@ -71,13 +66,13 @@ def _seed_clusters(points: Array, clusters: Array, cuts: Row) -> int:
         taken = 0
         for k in range(low, high if size >= 2 else low):
             if points[k].cluster == _FREE and _chi2(points[k], z) < cuts.max_track_chi2:
-                points[k].cluster, taken = n_clusters, taken + 1
-                _spread(points, k, -1.0, cuts)
+                points[k].cluster, densities[k], taken = n_clusters, -math.inf, taken + 1
+                _spread(points[k], -1.0, heights, densities, cuts)
         if taken:
             clusters[n_clusters].z, clusters[n_clusters].size = z, taken
             n_clusters += 1
         else:
-            points[seed].cluster = _ALONE
+            points[seed].cluster, densities[seed] = _ALONE, -math.inf
 
 
 @helper
@@ -120,9 +115,9 @@ def _dissolve_twins(clusters: Array, cuts: Row) -> None:
 
 
 @helper
-def cluster_in_z(points: Array, clusters: Array, cuts: Row) -> int:
+def cluster_in_z(points: Array, clusters: Array, scratch: Array, cuts: Row) -> int:
     """Set each point's `cluster`, or a negative one. Return how many clusters are numbered."""
-    n_clusters = _seed_clusters(points, clusters, cuts)
+    n_clusters = _seed_clusters(points, clusters, scratch, cuts)
     for round_ in range(_REASSIGNMENTS):
         if round_:
             _dissolve_twins(clusters[:n_clusters], cuts)

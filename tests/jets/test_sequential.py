@@ -223,3 +223,12 @@ def test_another_run_drops_the_beam_of_an_earlier_one(events):
 def test_wrong_settings_name_the_cause(reco, call, cause):
     with pytest.raises(flavtag.FlavtagError, match=cause):
         call(reco[:2])
+
+
+@each_algorithm
+def test_thousands_of_particles_in_three_directions_make_three_jets(settings):
+    directions = np.array([[1, 0, 0, 1], [0, 0.6, 0.8, 1], [-0.6, -0.8, 0, 1]])
+    energies = np.random.default_rng(0).uniform(1, 2, (3000, 1))
+    particles = as_neutrals([energies * directions[np.arange(3000) % 3]])
+    jets = cluster_jets(*particles, 3, settings).jets[0]
+    assert as_sets(jets.neutrals.tolist()) == as_sets(range(k, 3000, 3) for k in range(3))
