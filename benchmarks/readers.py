@@ -1,34 +1,30 @@
-"""Time each reader beside the least that reading its file can cost, on one core.
-
-    FLAVTAG_REFERENCE_DATA=... python benchmarks/readers.py [--events 5000]
+"""Time each reader, and a whole job from file to tagged file, beside merely reading the file.
 
 For a ROOT file that is uproot, opening it and reading the branches that flavtag reads: all at once
-or one by one, whichever is faster. For LCIO it is reading and decompressing the records. Each
-reference file is timed as it is, and with its events repeated. The exit status is 1 if a target
-is missed.
+or one by one, whichever is faster. For LCIO it is reading the records, and zlib decompressing them.
+Each reference file is timed as it is, and with its events repeated.
 """
 
-import argparse
-import gc
 import os
 import struct
 import sys
 import tempfile
-import time
-import warnings
 import zlib
+from functools import partial
 from pathlib import Path
 from unittest import mock
 
 import awkward as ak
 import numpy as np
+import run
 import uproot
+from timing import Row, Target, best_times, reference_data
 
 import flavtag
 from flavtag.io.root import Entries
 
-ROOT_TARGET, LCIO_TARGET = 1.3, 3.0
-# File, tree, field, and the share of --events to repeat it to.
+ROOT_TARGET, LCIO_TARGET, TAGGING_TARGET = 1.3, 3.0, 3.0
+# File, tree, field, and the share of the events to repeat it to.
 ROOT_FILES = (
     ("delphes/idea_zbb.root", "Delphes", None, 1.0),
     ("delphes/cms_ttbar.root", "Delphes", 3.8, 0.2),
@@ -39,18 +35,8 @@ ROOT_FILES = (
     ("public/nanoaod/nano_tt_v15.root", "Events", None, 4.0),
     ("public/nanoaod/pfnano.root", "Events", 3.8, 0.1),
 )
+TO_TAG = ("idea_zbb.root", "test_FCC_Winter2023.root")
 LCIO_FILES = ("test_DST.slcio", "DST01-06_first10.slcio", "test_miniDST.slcio")
-
-
-def least_times(*jobs, repeats=3):
-    """The jobs take turns, so that all meet the same machine."""
-    times = np.full((repeats, len(jobs)), np.inf)
-    for turn, number in np.ndindex(times.shape):
-        gc.collect()
-        start = time.process_time()
-        jobs[number]()
-        times[turn, number] = time.process_time() - start
-    return times.min(axis=0)
 
 
 def branches_read(path, b_field):
@@ -77,10 +63,15 @@ def by_uproot(path, tree_name, names, at_once):
         return {name: tree[name].array() for name in names}
 
 
-def repeat_root(path, tree_name, b_field, n_events, target):
-    """Write the branches in use again. PHYSLITE's lists of lists need an RNTuple."""
+def repeat_root(path, tree_name, b_field, n_events, target, merged=False):
+    """Write the branches in use again, in baskets of 1,000 events, which zlib finds repeats in.
+
+    If `merged`, each basket holds the file's events once, as after ROOT's hadd. PHYSLITE's lists of
+    lists need an RNTuple.
+    """
     arrays = by_uproot(path, tree_name, branches_read(path, b_field), at_once=False)
-    order = np.arange(1000) % len(next(iter(arrays.values())))
+    n_own = len(next(iter(arrays.values())))
+    order = np.arange(n_own if merged else 1000) % n_own
     for name, values in arrays.items():
         values = values["ref"] if values.fields == ["ref"] else values
         arrays[name] = ak.to_packed(ak.without_parameters(values)[order[:n_events]])
@@ -103,19 +94,35 @@ def repeat_root(path, tree_name, b_field, n_events, target):
                     "n" + name.split("_" if tree_name == "Events" else ".")[0]
                 ),
             )
-        for _ in range(max(n_events // 1000, 1)):
+        for _ in range(max(n_events // len(order), 1)):
             tree.extend(arrays)
     return target, tree_name
 
 
-def time_root(path, tree_name, b_field):
+def tag_file(path, output):
+    chain = flavtag.LCFIPlus(n_jets=2)
+    chunks = (flavtag.reconstruct(chunk, chain) for chunk in flavtag.iterate(path))
+    flavtag.write((flavtag.tag(chunk, "lcfiplus") for chunk in chunks), output)
+
+
+def time_root(sample, path, tree_name, b_field, repeats, output):
     names = branches_read(path, b_field)
-    ours, *theirs = least_times(
-        lambda: flavtag.read(path, b_field=b_field),
-        lambda: by_uproot(path, tree_name, names, at_once=True),
-        lambda: by_uproot(path, tree_name, names, at_once=False),
-    )
-    return ours, min(theirs)
+    jobs = {
+        "Reading": partial(flavtag.read, path, b_field=b_field),
+        True: partial(by_uproot, path, tree_name, names, at_once=True),
+        False: partial(by_uproot, path, tree_name, names, at_once=False),
+    }
+    if output:
+        jobs["File to tagged file"] = partial(tag_file, path, output)
+    times = best_times(jobs, repeats)
+    uproot_time = min(times.pop(True), times.pop(False))
+    with flavtag.io.open_events(path, b_field=b_field) as file:
+        size = len(file)
+    for name, seconds in times.items():
+        yield Row(name, sample, size, seconds, None, "uproot", uproot_time)
+        if tree_name != "Events":  # NanoAOD has no target
+            limit = ROOT_TARGET if name == "Reading" else TAGGING_TARGET
+            yield Target(f"{name}: {sample}", seconds / uproot_time, limit, "x uproot")
 
 
 def decompress(path):
@@ -128,46 +135,36 @@ def decompress(path):
                 zlib.decompress(data, bufsize=full)
 
 
-def report(name, path, b_field, ours, theirs, target):
-    with flavtag.io.open_events(path, b_field=b_field) as file:
-        n_events = len(file)
-    met = target is None or ours <= target * theirs
-    verdict = "" if target is None else f"{'within' if met else 'MISSES'} {target}"
-    times = f"{1e3 * ours:9.1f} {1e3 * theirs:9.1f} {ours / theirs:6.2f}"
-    print(f"{name:42} {n_events:7} {times}  {verdict}", flush=True)
-    return met
+def time_lcio(sample, path, repeats):
+    size = len(flavtag.read(path))
+    jobs = {"ours": partial(flavtag.read, path), "zlib": partial(decompress, path)}
+    ours, theirs = best_times(jobs, repeats).values()
+    yield Row("Reading", sample, size, ours, None, "zlib", theirs)
+    yield Target(f"Reading: {sample}", ours / theirs, LCIO_TARGET, "x zlib")
+
+
+def measure(plan):
+    data, n_events, repeats = reference_data(), plan.pick(100, 5000, 20_000), plan.pick(1, 3)
+    with tempfile.TemporaryDirectory() as folder:
+        large = Path(folder, "large")
+        for name, tree, b_field, share in plan.pick(ROOT_FILES[:1], ROOT_FILES):
+            path = data / name
+            output = Path(folder, "tagged.parquet") if path.name in TO_TAG else None
+            yield from time_root(path.name, path, tree, b_field, repeats, output)
+            for kind in ("repeated", "merged") if output else ("repeated",) * bool(share):
+                size = int(share * n_events)
+                written = repeat_root(path, tree, b_field, size, large, kind == "merged")
+                yield from time_root(f"{path.name}, {kind}", *written, b_field, repeats, output)
+        for name in plan.pick(LCIO_FILES[:1], LCIO_FILES):
+            path = data / "public/lcio" / name
+            yield from time_lcio(name, path, 3 * repeats)
+            large.write_bytes(path.read_bytes() * max(n_events // 10 // len(flavtag.read(path)), 1))
+            yield from time_lcio(f"{name}, repeated", large, repeats)
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--events", type=int, default=5000)
-    parser.add_argument("--only", default="", help="time only the files with this in their name")
-    arguments = parser.parse_args()
-    data, met = Path(os.environ["FLAVTAG_REFERENCE_DATA"]), []
-    warnings.simplefilter("ignore", flavtag.errors.DataQualityWarning)
-    print(f"{'file':42} {'events':>7} {'read, ms':>9} {'least, ms':>9} {'ratio':>6}")
-    with tempfile.TemporaryDirectory() as folder:
-        large = Path(folder, "large")
-        for name, tree, b_field, share in ROOT_FILES:
-            if arguments.only not in name:
-                continue
-            path, target = data / name, None if tree == "Events" else ROOT_TARGET
-            met.append(report(path.name, path, b_field, *time_root(path, tree, b_field), target))
-            if share:
-                written = repeat_root(path, tree, b_field, int(share * arguments.events), large)
-                met.append(
-                    report("  repeated", large, b_field, *time_root(*written, b_field), target)
-                )
-        for name in LCIO_FILES:
-            path = data / "public/lcio" / name
-            if arguments.only not in name:
-                continue
-            copies = arguments.events // 5 // len(flavtag.read(path))
-            large.write_bytes(path.read_bytes() * max(copies, 1))
-            for label, file in ((name, path), ("  repeated", large)):
-                times = least_times(lambda f=file: flavtag.read(f), lambda f=file: decompress(f))
-                met.append(report(label, file, None, *times, LCIO_TARGET))
-    return 0 if all(met) else 1
+    sys.argv.insert(1, "readers")
+    return run.main()
 
 
 if __name__ == "__main__":

@@ -8,8 +8,9 @@ import awkward as ak
 from awkward.contents import Content
 
 from flavtag.errors import FlavtagError
+from flavtag.io.formats import ROOT_FORMATS
 from flavtag.io.layout import LayoutSource
-from flavtag.io.reading import ROOT_FORMATS, EventFile
+from flavtag.io.reading import EventFile
 from flavtag.io.root import Tree
 from flavtag.io.source import Source, chunk_ranges
 from flavtag.records.beamspot import BeamSpotLike

@@ -4,8 +4,8 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from flavtag._jit import Array, helper, kernel
-from flavtag._maths import order_by
+from flavtag._jit import Array, kernel
+from flavtag._maths import between, order_by
 from flavtag.errors import FlavtagError
 from flavtag.helix import CURVATURE_PER_TESLA
 from flavtag.io.particles import spans
@@ -165,6 +165,7 @@ def _match(
 ) -> None:
     for event in range(len(lists) - 1):
         identifiers, order = all_identifiers[offsets[event] : offsets[event + 1]], lists[:0]
+        rising = order
         for k in range(lists[event], lists[event + 1]):
             key = wanted[k] & _ID_MASK
             if key == 0 or len(identifiers) == 0:
@@ -173,22 +174,12 @@ def _match(
             guess = key - (identifiers[0] & _ID_MASK)
             if not (0 <= guess < len(identifiers) and identifiers[guess] & _ID_MASK == key):
                 if len(order) == 0:
-                    order = np.empty(len(identifiers), np.int64)
-                    order_by(identifiers & _ID_MASK, order)
-                guess = _search(identifiers, order, key)
+                    keys, order = identifiers & _ID_MASK, np.empty(len(identifiers), np.int64)
+                    order_by(keys, order)
+                    rising = keys[order]
+                equal = between(rising, key, key + 1)
+                guess = order[equal.start] if equal.stop > equal.start else -1
             found[k] = guess
-
-
-@helper
-def _search(identifiers: Array, order: Array, key: int) -> int:
-    low, high = 0, len(order)
-    while low < high:
-        middle = (low + high) // 2
-        if identifiers[order[middle]] & _ID_MASK < key:
-            low = middle + 1
-        else:
-            high = middle
-    return order[low] if low < len(order) and identifiers[order[low]] & _ID_MASK == key else -1
 
 
 def _generator_record(entries: Entries, name: str) -> GeneratorRecord:

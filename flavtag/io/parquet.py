@@ -44,6 +44,10 @@ class ParquetSource(LayoutSource):
             return
         groups = np.flatnonzero((edges[1:] > start) & (edges[:-1] < stop)).tolist()
         position = int(edges[groups[0]])
+        if (start, stop) == (position, edges[groups[-1] + 1]) and stop - start <= size:
+            # One huge batch would be copied again and again as it grows.
+            yield self._convert(self._file.read_row_groups(groups, use_threads=False), start)
+            return
         for batch in self._file.iter_batches(size, row_groups=groups, use_threads=False):
             first, last = max(start, position), min(stop, position + len(batch))
             if first < last:

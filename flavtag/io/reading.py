@@ -1,11 +1,12 @@
-"""Opening a file of any format that flavtag knows."""
+"""Reading the events of a file, whole or in chunks."""
 
 import sys
+import textwrap
 import warnings
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from importlib import resources
-from pathlib import Path
 from typing import Any, Self
 
 import awkward as ak
@@ -13,32 +14,16 @@ import numpy as np
 
 from flavtag._files import PathLike
 from flavtag.errors import DataQualityWarning, FlavtagError
-from flavtag.io import rntuple
-from flavtag.io.delphes import DelphesSource
-from flavtag.io.edm4hep import Edm4hepSource
+from flavtag.io import formats
 from flavtag.io.layout import LayoutSource
-from flavtag.io.lcio.events import LcioSource
-from flavtag.io.lcio.records import MARKER as LCIO_MARKER
-from flavtag.io.locations import is_url, open_binary, open_root
-from flavtag.io.nanoaod import NanoAodSource
-from flavtag.io.parquet import ParquetSource
-from flavtag.io.physlite import PhysliteSource
-from flavtag.io.root import RootSource, Tree
-from flavtag.io.source import PROBE_EVENTS, Source, first_of
+from flavtag.io.locations import is_url
+from flavtag.io.source import PROBE_EVENTS, Source
 from flavtag.records import as_events, flat
 from flavtag.records.beamspot import BeamSpotLike
 from flavtag.records.events import NO_FIELD, check_field
-from flavtag.records.tracks import pack_tracks
+from flavtag.records.tracks import track_rows
 
 CHUNK_SIZE = 5000
-ROOT_FORMATS: tuple[type[RootSource], ...] = (
-    DelphesSource,
-    Edm4hepSource,
-    PhysliteSource,
-    NanoAodSource,
-)
-_COMPRESSED = (b"\x1f\x8b", b"\x28\xb5\x2f\xfd", b"\xfd7zXZ", b"BZh")  # gzip, zstd, xz, bzip2
-_KNOWN = "flavtag reads EDM4hep, LCIO, Delphes, PHYSLITE, NanoAOD and Parquet"
 
 
 class EventFile:
@@ -84,9 +69,9 @@ class EventFile:
         if not self.has_tracks:
             return
         probe = self._probe()
-        tracks = as_events(probe, b_field=self.b_field or 1.0).tracks
         self._probed = probe if len(probe) == len(self) else None
-        usable = pack_tracks(tracks).rows["usable"]
+        tracks = flat.Collection(flat.Columns(probe, "events")["tracks"], "tracks")
+        usable = track_rows(tracks)["usable"]
         if len(usable) and not usable.any():
             name = source.collections.get("tracks") or source.collections["particles"]
             raise FlavtagError(
@@ -148,54 +133,11 @@ def naming_the_file(name: str) -> Iterator[None]:
         raise FileNotFoundError(f"{name}: no such file; check the path") from None
     except Exception as error:
         # uproot, pyarrow and their codecs raise many types for a damaged file.
-        cause = " ".join(str(error).split())[:200]
+        cause = textwrap.shorten(str(error), 200)
         raise FlavtagError(
             f"{name}: cannot be read, and may be truncated or damaged; "
             f"copy or make it again ({type(error).__name__}: {cause})"
         ) from error
-
-
-def _open(path: PathLike, collections: Mapping[str, str], first_chunk: int) -> Source:
-    with ExitStack() as on_failure:
-        file = on_failure.enter_context(open_binary(path))
-        magic = file.read(8)
-        source: Source
-        if magic.startswith(b"PAR1"):
-            source = ParquetSource(file, collections)
-        elif magic[4:] == LCIO_MARKER:
-            source = LcioSource(file, collections)
-        elif magic.startswith(b"root"):
-            file.close()
-            root_file = on_failure.enter_context(open_root(path))
-            source = _root_source(root_file, collections, first_chunk)
-        else:
-            raise FlavtagError(_why_unknown(path, magic))
-        on_failure.pop_all()
-        return source
-
-
-def _why_unknown(path: PathLike, magic: bytes) -> str:
-    if not magic:
-        return "the file is empty: copy or make it again"
-    if magic.lstrip().startswith(b"HepMC") or ".hepmc" in Path(path).name.lower():
-        return "HepMC holds generated particles but no tracks: run a detector simulation on it"
-    if magic.startswith(_COMPRESSED):
-        return f"unknown format, a compressed file: unpack it first; {_KNOWN}"
-    return (
-        f"unknown format, neither ROOT, LCIO nor Parquet; {_KNOWN}. "
-        "Give tracks of any other form to flavtag.as_events"
-    )
-
-
-def _root_source(file: Any, collections: Mapping[str, str], first_chunk: int) -> Source:
-    names = file.keys(cycle=False, recursive=False)
-    if {rntuple.NOTES, rntuple.TREE} <= set(names):
-        return rntuple.RNTupleSource(file, collections)
-    for kind in ROOT_FORMATS:
-        if name := first_of(kind.tree_names, names):
-            return kind(Tree.in_file(file, name, first_chunk), collections)
-    found = ", ".join(names[:8]) or "nothing"
-    raise FlavtagError(f"unknown format, a ROOT file that holds {found}; {_KNOWN}")
 
 
 def open_events(
@@ -216,10 +158,8 @@ def _event_file(
     beamspot: BeamSpotLike = None,
     collections: Mapping[str, str] | None = None,
 ) -> EventFile:
-    def open_source() -> Source:
-        return _open(path, collections or {}, first_chunk)
-
-    return EventFile(str(path), open_source, b_field, beamspot)
+    opener = partial(formats.open_source, path, collections or {}, first_chunk)
+    return EventFile(str(path), opener, b_field, beamspot)
 
 
 def _first_chunk(size: int, entry_start: int | None, entry_stop: int | None) -> int:

@@ -1,7 +1,6 @@
 """Flat buffers from the branches of a TTree, an RNTuple or an array in memory."""
 
 import abc
-from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple, Self
 
@@ -11,7 +10,7 @@ from numpy.typing import DTypeLike
 
 from flavtag._jit import Array
 from flavtag.errors import FlavtagError
-from flavtag.io.locations import is_url
+from flavtag.io.baskets import read_lists
 from flavtag.io.source import PROBE_EVENTS, Source, chunk_ranges
 from flavtag.records import flat
 
@@ -46,34 +45,6 @@ def _from_array(branch: Any, start: int, stop: int) -> tuple[Array, Any]:
     return flat.unnest(layout)
 
 
-def _from_baskets(branch: Any, start: int, stop: int) -> tuple[Array, Any] | None:
-    """A TTree's lists of plain numbers with one copy, where `array` makes several. Else None."""
-    import uproot
-
-    kind = branch.interpretation if isinstance(branch, uproot.TBranch) and start < stop else None
-    if not isinstance(kind, uproot.AsJagged) or kind.header_bytes:
-        return None
-    if is_url(branch.file.file_path):  # there `array` fetches all the baskets in one request
-        return None
-    if type(kind.content) is not uproot.AsDtype or kind.content.from_dtype.base.names:
-        return None
-    stored, edges = kind.content.from_dtype, branch.entry_offsets
-    parts, sizes = [], []
-    for number in range(bisect_right(edges, start) - 1, bisect_left(edges, stop)):
-        basket = branch.basket(number)
-        if basket.byte_offsets is None:
-            return None
-        first, last = max(start - edges[number], 0), min(stop, edges[number + 1]) - edges[number]
-        bounds = basket.byte_offsets[first : last + 1]
-        parts.append(basket.data[bounds[0] : bounds[-1]].view(stored.base))
-        sizes.append(np.diff(bounds))
-    counts = np.concatenate(sizes) // stored.itemsize
-    values = np.concatenate(parts, dtype=kind.content.to_dtype.base).reshape(-1, *stored.shape)
-    if len(counts) != stop - start or counts.min() < 0 or counts.sum() != len(values):
-        raise FlavtagError(f"the branch {branch.name} is damaged: copy or make the file again")
-    return flat.offsets_from(counts), ak.contents.NumpyArray(values)
-
-
 class Entries:
     """The branches of a range of entries. They are cut from `longer` ones with the same start."""
 
@@ -94,7 +65,7 @@ class Entries:
             self._read[name] = offsets, content[: offsets[-1]]
         elif name not in self._read:
             branch, span = self._tree.branches[name], (self.start, self.stop)
-            self._read[name] = _from_baskets(branch, *span) or _from_array(branch, *span)
+            self._read[name] = read_lists(branch, *span) or _from_array(branch, *span)
         return self._read[name]
 
     def offsets(self, name: str) -> Array:

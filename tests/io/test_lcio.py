@@ -92,7 +92,7 @@ def test_each_kind_of_damage_is_named(sample, tmp_path):
         (whole + header + header, "lost one of its two records"),
         (whole + bytes(64), "no record after 6 events"),
         (whole[:-100] + bytes(20) + whole[-80:], "entry 5"),
-        (whole + header + bomb, "entry 6 does not have the size"),
+        (whole + header + bomb, "entry 6 cannot be decompressed"),
         (whole + header + huge, "past the limit of 512 MB"),
         (lcio_bytes(sample, version=(1, 2)), "LCIO 1.2"),
     ):

@@ -2,11 +2,11 @@
 
 import io
 import struct
-import zlib
 from array import array
 from collections.abc import Iterator
 from typing import BinaryIO, NamedTuple
 
+import deflate
 import numpy as np
 
 from flavtag._jit import Array
@@ -99,17 +99,17 @@ class RecordFile:
         parts = [self._unpack(n, *record) for n, record in enumerate(records.tolist(), start)]
         return Payloads(bytearray().join(parts), flat.offsets_from(records[:, 2] // 4))
 
-    def _unpack(self, entry: int, position: int, stored: int, full: int, options: int) -> bytes:
+    def _unpack(
+        self, entry: int, position: int, stored: int, full: int, options: int
+    ) -> bytes | bytearray:
         self._file.seek(position)
-        data, is_whole = self._file.read(stored), True
+        data: bytes | bytearray = self._file.read(stored)
         if options & _ZLIB:
-            stream = zlib.decompressobj()
             try:
-                data = stream.decompress(data, full + 1)
-            except zlib.error as error:
-                raise damaged(f"entry {entry} cannot be decompressed ({error})") from None
-            is_whole = stream.eof  # which is where the checksum is tested
-        if not is_whole or len(data) != full or full % 4:
+                data = deflate.zlib_decompress(data, full + 1)
+            except deflate.DeflateError:
+                raise damaged(f"entry {entry} cannot be decompressed") from None
+        if len(data) != full or full % 4:
             raise damaged(f"entry {entry} does not have the size that its record states")
         return data
 
