@@ -1,7 +1,5 @@
 """How `flavtag tag` scales with workers and with events. It needs a quiet machine, and psutil.
 
-    python benchmarks/scaling.py [N_EVENTS for the timings, 200000] [for the memory, 1000000]
-
 Memory is the peak, over the command and its workers together, of the proportional set size, which
 counts a shared page once. The serial share is the command's own CPU time after start-up, over that
 of all its processes: its inverse is the most that any number of workers can gain.
@@ -17,10 +15,12 @@ from pathlib import Path
 from typing import NamedTuple
 
 import psutil
+import run
+from timing import Row, Target
 
 import flavtag
 
-N_FILES, DISTINCT, ROW_GROUP = 10, 20_000, 5000
+N_FILES, ROW_GROUP = 10, 5000
 
 
 class Cost(NamedTuple):
@@ -28,12 +28,12 @@ class Cost(NamedTuple):
     own_cpu: float
     all_cpu: float
     megabytes: float
-    largest_megabytes: float
 
 
 def tag(source, output, workers, *, memory=False):
     line = [sys.executable, "-m", "flavtag", "tag", source, "-o", output, "--jets", 2]
-    start, cpu, peak, largest = time.perf_counter(), {}, 0, 0
+    line += ["--tagger", "lcfiplus"]
+    start, cpu, peak = time.perf_counter(), {}, 0
     with tempfile.TemporaryFile("w+") as log:
         command = psutil.Popen([*map(str, line), "--workers", str(workers)], stdout=log, stderr=log)
         family = [command]
@@ -45,52 +45,52 @@ def tag(source, output, workers, *, memory=False):
                 if memory:  # too slow to do while timing
                     infos = [each.memory_full_info() for each in family]
                     peak = max(peak, sum(getattr(info, "pss", info.rss) for info in infos))
-                    largest = max(largest, *(info.rss for info in infos))
             time.sleep(0.25 if memory else 0.05)
         wall = time.perf_counter() - start
         if command.returncode:
             log.seek(0)
             sys.exit(log.read())
     shutil.rmtree(output) if output.is_dir() else output.unlink()
-    return Cost(wall, cpu[command.pid], sum(cpu.values()), peak / 1e6, largest / 1e6)
+    return Cost(wall, cpu[command.pid], sum(cpu.values()), peak / 1e6)
 
 
-def write(chunks, n_events, path):
-    flavtag.write(itertools.islice(itertools.cycle(chunks), max(n_events // ROW_GROUP, 1)), path)
+def write(chunk, n_events, path):
+    flavtag.write(itertools.repeat(chunk, max(n_events // len(chunk), 1)), path)
 
 
-def main(folder, n_events=200_000, n_for_memory=1_000_000):
-    events = flavtag.simulate("zqq", DISTINCT, seed=778)
-    chunks = [events[start : start + ROW_GROUP] for start in range(0, DISTINCT, ROW_GROUP)]
-    flavtag.write(events[:10], tiny := folder / "tiny.parquet")
-    write(chunks, n_events, folder / "big.parquet")
-    for number in range(N_FILES):
-        write(chunks, n_events // N_FILES, folder / f"part{number}.parquet")
+def measure(plan):
+    n_events, n_for_memory = plan.pick((1000, 1000), (150_000, 100_000), (1_000_000, 1_000_000))
+    chunk = flavtag.simulate("zqq", plan.pick(100, ROW_GROUP), seed=778)
+    with tempfile.TemporaryDirectory() as temporary:
+        folder = Path(temporary)
+        tiny, big, output = (folder / f"{name}.parquet" for name in ("tiny", "big", "out"))
+        flavtag.write(chunk[:10], tiny)
+        write(chunk, n_events, big)
+        for number in range(N_FILES):
+            write(chunk, n_events // N_FILES, folder / f"part{number}.parquet")
+        tag(tiny, output, 1)  # compiles, if need be
+        idle = tag(tiny, output, 2)
+        for sample, source, target in (
+            ("one file", big, output),
+            (f"{N_FILES} files to a folder", folder / "part*.parquet", folder / "out"),
+        ):
+            one, two = (tag(source, target, workers) for workers in (1, 2))
+            serial = (two.own_cpu - idle.own_cpu) / (two.all_cpu - idle.all_cpu)
+            for name, cost in (("1 worker", one), (f"2 workers, {serial:.0%} serial", two)):
+                name = f"flavtag tag, {name}"
+                yield Row(name, f"Z to qq, {sample}", n_events, cost.wall, interface="Command line")
+            name = f"Two workers on {n_events:,} events, {sample}"
+            yield Target(name, one.wall / two.wall, 1.7, "x one worker", at_least=True)
+        if n_for_memory != n_events:
+            write(chunk, n_for_memory, big)
+        megabytes = tag(big, output, 2, memory=True).megabytes
+        yield Target(f"Memory of two workers on {n_for_memory:,} events", megabytes, 1000, "MB")
 
-    tag(tiny, folder / "out.parquet", 1)  # compiles, if need be
-    idle = tag(tiny, folder / "out.parquet", 2)
-    print(f"{n_events} Z to qq events in Parquet. Wall time includes start-up, {idle.wall:.1f} s.")
-    print(f"{'':32}{'1 worker':>10}{'2 workers':>11}{'speed-up':>10}{'CPU ratio':>11}{'serial':>8}")
-    for label, source, output in (
-        ("one file to Parquet", "big.parquet", "out.parquet"),
-        (f"{N_FILES} files to a folder", "part*.parquet", "out"),
-    ):
-        one, two = (tag(folder / source, folder / output, workers) for workers in (1, 2))
-        serial = (two.own_cpu - idle.own_cpu) / (two.all_cpu - idle.all_cpu)
-        print(
-            f"{label:32}{one.wall:8.1f} s{two.wall:9.1f} s{one.wall / two.wall:10.2f}"
-            f"{two.all_cpu / one.all_cpu:11.2f}{serial:8.1%}",
-            flush=True,
-        )
-    if n_for_memory:
-        write(chunks, n_for_memory, folder / "big.parquet")
-        cost = tag(folder / "big.parquet", folder / "out.parquet", 2, memory=True)
-        print(
-            f"{n_for_memory} events, 2 workers: {cost.wall:.0f} s, {cost.megabytes:.0f} MB in all, "
-            f"{cost.largest_megabytes:.0f} MB resident in the largest process"
-        )
+
+def main():
+    sys.argv.insert(1, "scaling")
+    return run.main()
 
 
 if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as temporary:
-        main(Path(temporary), *map(int, sys.argv[1:]))
+    sys.exit(main())

@@ -16,11 +16,13 @@ import awkward as ak
 from flavtag.chains import D0, LCFIPlus
 from flavtag.cli import console, inputs, startup, tasks
 from flavtag.cli.folder import Folder
+from flavtag.cli.recording import with_warnings
 from flavtag.cli.settings import chain_from
 from flavtag.cli.tasks import Contents, Done, Finish, Input, Job
 from flavtag.cli.workers import ClusterLostError, start_workers
 from flavtag.errors import FlavtagError
 from flavtag.io import iterate, parquet_pieces, write
+from flavtag.io.layout import MIXED_FIELDS
 from flavtag.io.locations import is_url
 from flavtag.processor.models import SharedTagger
 from flavtag.records import BeamSpot
@@ -86,7 +88,7 @@ class Pipeline:
             self.job = _job_from(arguments, tagging, reuse)
             self.sources = self._sources_from(arguments)
             if not apart:
-                self._check(Path(arguments.output))
+                self._check(Path(arguments.output), joins=not reuse and len(self.sources) > 1)
             self._closer = stack.pop_all()
 
     def __enter__(self) -> Self:
@@ -112,12 +114,15 @@ class Pipeline:
             sources.append(Input(name, flavor, number if is_numbered else None))
         return sources
 
-    def _check(self, output: Path) -> None:
+    def _check(self, output: Path, joins: bool) -> None:
         """One bad file would spoil the result of all, so each is opened before any work is done."""
-        pending = (self._submit(tasks.inspect, source) for source in self.sources)
+        task = tasks.inspect_for_joining if joins else tasks.inspect
+        pending, first_type = (self._submit(task, source) for source in self.sources), None
         for source, wait, _ in self._ahead(pending):
             with self.blaming(source.name):
-                self._contents[source.name] = wait()
+                self._contents[source.name], own_type = wait() if joins else (wait(), None)
+                if own_type != (first_type := first_type or own_type):
+                    raise FlavtagError(MIXED_FIELDS)
                 if output.exists() and os.path.exists(source.name) and output.samefile(source.name):
                     raise FlavtagError(
                         f"{source.name} is also the output: give the output another name"
@@ -142,7 +147,7 @@ class Pipeline:
             self.failures.append(message)
 
     def _submit(self, function: Callable[..., Any], source: Input, *more: Any) -> Pending:
-        wait = self._workers.submit(tasks.with_warnings, function, self.job, source, *more)
+        wait = self._workers.submit(with_warnings, function, self.job, source, *more)
 
         def result() -> Any:
             value, caught = wait()
@@ -265,7 +270,7 @@ def _read_here(job: Job, name: str) -> Iterator[ak.Array]:
     """For a file that can only be read from its start, such as one huge Parquet row group."""
     chunks = iterate(name, job.chunk_size, **job.reading)
     # Its warnings were given when it was checked.
-    while (events := tasks.with_warnings(next, chunks, None)[0]) is not None:
+    while (events := with_warnings(next, chunks, None)[0]) is not None:
         yield events
 
 

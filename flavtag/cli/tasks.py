@@ -4,18 +4,16 @@ import dataclasses
 import itertools
 import threading
 import uuid
-import warnings
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 from typing import Any, NamedTuple, TypeAlias
 
 import awkward as ak
 import numpy as np
 
 from flavtag.chains import D0, LCFIPlus, reconstruct
-from flavtag.cli.console import FLAGS_WARNING
-from flavtag.errors import FlavtagError, FlavtagWarning
+from flavtag.errors import FlavtagError
 from flavtag.io.reading import EventFile, open_events
 from flavtag.processor.models import SharedTagger
 from flavtag.records import flat
@@ -74,6 +72,13 @@ def inspect(job: Job, source: Input) -> Contents:
     return Contents(str(file), len(file), file.entry_points)
 
 
+def inspect_for_joining(job: Job, source: Input) -> tuple[Contents, Any]:
+    """Also the type of its results, which the files in one output must share."""
+    contents = inspect(job, source)
+    no_events = next(_opened(job, source.name).chunks(1, 0, 0))
+    return contents, _process_chunk(job, source, no_events).type.content
+
+
 def begin(job: Job, source: Input, limit: int, finish: Finish) -> tuple[Contents, Done | None]:
     """Look into a file, and do it whole if it has at most `limit` events.
 
@@ -120,7 +125,6 @@ def _process_chunk(job: Job, source: Input, events: ak.Array) -> ak.Array:
 class _ThreadState(threading.local):
     key: tuple[str, str] | None = None
     file: EventFile
-    warnings: list[Warning] | None = None
 
     def __init__(self) -> None:
         self.closer = ExitStack()
@@ -141,52 +145,6 @@ def _opened(job: Job, name: str) -> EventFile:
 def close_file() -> None:
     _here.key = None
     _here.closer.close()
-
-
-class _Recorder:
-    """Collects each thread's warnings. `catch_warnings` alone is one for a whole process."""
-
-    def __init__(self) -> None:
-        self._lock, self._users, self._undo = threading.Lock(), 0, ExitStack()
-
-    def _begin(self) -> None:
-        self._undo.enter_context(warnings.catch_warnings())
-        show = warnings.showwarning
-
-        def record(message: Any, *rest: Any, **options: Any) -> None:
-            if _here.warnings is None:
-                show(message, *rest, **options)
-            else:
-                _here.warnings.append(message)
-
-        warnings.showwarning = record
-        warnings.simplefilter("always", FlavtagWarning)
-        warnings.filterwarnings("ignore", FLAGS_WARNING)
-
-    @contextmanager
-    def recording(self) -> Iterator[list[Warning]]:
-        with self._lock:
-            if not self._users:
-                self._begin()
-            self._users += 1
-        try:
-            _here.warnings = []
-            yield _here.warnings
-        finally:
-            _here.warnings = None
-            with self._lock:
-                self._users -= 1
-                if not self._users:
-                    self._undo.close()
-
-
-_recorder = _Recorder()
-
-
-def with_warnings(function: Callable[..., Any], *arguments: Any) -> tuple[Any, list[Warning]]:
-    """A result, and the warnings that a worker would otherwise keep to itself."""
-    with _recorder.recording() as caught:
-        return function(*arguments), caught
 
 
 def ranges(contents: Contents, chunk_size: int) -> list[range] | None:

@@ -4,6 +4,7 @@ import multiprocessing
 import pickle
 import signal
 import sys
+import textwrap
 import threading
 import traceback
 from collections.abc import Callable
@@ -200,7 +201,7 @@ class _Cluster(Workers):
         except distributed.KilledWorker:
             raise FlavtagError(_KILLS_WORKERS) from None
         except Exception as error:
-            cause = " ".join(str(error).split())[:200]
+            cause = textwrap.shorten(str(error), 200)
             raise ClusterLostError(
                 f"the cluster at {self._address} failed: check that it is up, and that its "
                 f"scheduler and workers have this flavtag ({type(error).__name__}: {cause})"

@@ -70,6 +70,20 @@ def test_mistakes_get_one_line_and_no_output(run, events, capsys, command, cause
     assert set(Path().iterdir()) == before
 
 
+@pytest.mark.parametrize(("last", "cause"), [("cut", "cannot be read"), ("other", "different")])
+def test_a_last_input_that_spoils_the_output_is_refused_before_any_work(
+    run, events, capsys, monkeypatch, last, cause
+):
+    Path("cut.parquet").write_bytes(Path("in.parquet").read_bytes()[:-100])
+    flavtag.write(ak.with_field(events, 1, "more"), "other.parquet")
+    monkeypatch.setattr("flavtag.cli.tasks.process", lambda *_: pytest.fail("work was done"))
+    assert run(f"tag in.parquet {last}.parquet -o out.parquet --jets 2") == 1
+    error = capsys.readouterr().err
+    assert f"{last}.parquet: " in error
+    assert cause in error
+    assert not Path("out.parquet").exists()
+
+
 def test_the_d0_chain(run, dijets, d0_tagged, capsys):
     pytest.importorskip("sklearn")
     flavtag.write(dijets, "dijets.parquet")
