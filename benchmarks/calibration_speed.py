@@ -53,7 +53,7 @@ def _whole(plan, path):
 def _event_weights(plan, file, factors, corrections, points):
     """`corrections` are for b and c jets, for light jets, and if there is one for all jets."""
     maps = factors.count_tags(mock_events(10_000))
-    name = f"event_weights, {file}, {len(points)} of its points"
+    name = f"event_weights, {file}, {'one point' if len(points) == 1 else 'three points'}"
     for size in sorted({100, *plan.sizes}):
         jets = mock_events(size)
         flavor, eta, pt = (ak.to_numpy(ak.flatten(jets[k])) for k in ("true_flavor", "eta", "pt"))

@@ -112,17 +112,20 @@ def measure_coffea(plan):
 
 
 def measure_training(plan):
-    settings = flavtag.tagging.TrainingSettings(n_rounds=_ROUNDS)
     with tempfile.TemporaryDirectory() as folder:
         for sample, size in _TRAINING.items():
             reco = flavtag.reconstruct(sample.events(plan, size), sample.chain)
             for kind in sample.taggers(plan):
                 made, path = [], Path(folder, "tagger.zip")
+                length = {"n_epochs": 1} if kind == "network" else {"n_rounds": _ROUNDS}
+                settings = flavtag.tagging.TrainingSettings(**length)
 
-                def train(reco=reco, kind=kind, made=made):
+                def train(reco=reco, kind=kind, made=made, settings=settings):
                     made.append(flavtag.train(reco, kind, settings))
 
-                name = f"train, {kind}, {_ROUNDS} rounds"
+                name = f"train, {kind}, " + (
+                    "1 epoch" if kind == "network" else f"{_ROUNDS} rounds"
+                )
                 yield timed_row(name, sample.name, len(reco), train, repeats=2, patience=5.0)
                 made[0].save(path)
                 load = partial(flavtag.load_tagger, path)
