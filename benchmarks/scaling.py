@@ -75,7 +75,7 @@ def measure(plan):
             (f"{N_FILES} files to a folder", folder / "part*.parquet", folder / "out"),
         ):
             one, two = (tag(source, target, workers) for workers in (1, 2))
-            serial = (two.own_cpu - idle.own_cpu) / (two.all_cpu - idle.all_cpu)
+            serial = max(two.own_cpu - idle.own_cpu, 0) / max(two.all_cpu - idle.all_cpu, 1)
             for name, cost in (("1 worker", one), (f"2 workers, {serial:.0%} serial", two)):
                 name = f"flavtag tag, {name}"
                 yield Row(name, f"Z to qq, {sample}", n_events, cost.wall, interface="Command line")
