@@ -9,15 +9,23 @@ from awkward.contents import Content
 from flavtag._jit import Array, helper, kernel
 from flavtag.errors import FlavtagError
 from flavtag.records import flat
-from flavtag.records.particles import Momenta, momentum_rows, nearest_in_angle, nearest_in_delta_r
+from flavtag.records.particles import (
+    CARTESIAN,
+    Momenta,
+    momentum_rows,
+    nearest_in_angle,
+    nearest_in_delta_r,
+)
 
 BOTTOM, CHARM, LIGHT = 5, 4, 0
 FLAVORS = {"b": BOTTOM, "c": CHARM, "light": LIGHT}
 # A track's `true_origin`: the kind of its nearest ancestor that flew.
 NO_LINK, FROM_PRIMARY, FROM_BOTTOM, FROM_CHARM, FROM_OTHER, FROM_PILEUP = -1, 0, 1, 2, 3, 4
+GLUON, TAU = 21, 15  # among the values of a jet's `true_parton`
 PILEUP = -2  # the `parent` of a particle from another collision
 
 _LONG_LIVED = (15, 130, 211, 310, 321, 3112, 3122, 3222, 3312, 3322, 3334)
+_TOP, _Z, _HIGGS = 6, 23, 25  # the W's code lies between the last two
 _DOUBLY_HEAVY = (541, 4412, 4422, 4432)  # these decay weakly, yet keep a heavy quark
 _MAX_GENERATIONS = 64  # also ends a loop in a damaged record
 # A hadron further than 1 rad from every jet, as one that left along the beam, labels none.
@@ -65,7 +73,9 @@ class Truth:
         )
         self._kind = np.zeros(len(record.pdg), np.int8)  # of each particle, as a parent
         self._prompt = np.full(len(record.offsets) - 1, -1)
-        _trace(*record[:4], flat.buffer(px, np.float32), self._kind, self._prompt)
+        self._is_hard_parton = np.zeros(len(record.pdg), bool)
+        px = flat.buffer(px, np.float32)
+        _trace(*record[:4], px, self._kind, self._is_hard_parton, self._prompt)
 
     def _ancestors(self, offsets: Array, index: Array) -> Array:
         """The parent, b and c ancestor that flew, for lists of flat indices or -1."""
@@ -102,17 +112,13 @@ class Truth:
         }
 
     def event_fields(self) -> dict[str, flat.Column]:
-        """The true collision point, and the weakly decaying b and c hadrons."""
+        """The true collision point, the weakly decaying b and c hadrons, and the hard partons."""
         record = self._record
         heavy = np.flatnonzero((self._kind == FROM_BOTTOM) | (self._kind == FROM_CHARM))
         offsets = np.searchsorted(heavy, record.offsets)
-        p4 = _rows(record.p4, heavy)
-        if self._with_masses:
-            p4[:, 3] = np.linalg.norm(p4, axis=1)
-        px, py, pz, energy = p4.astype(np.float32).T
+        partons = np.flatnonzero(self._is_hard_parton)
         hadrons = {
-            **{"px": px, "py": py, "pz": pz, "energy": energy},
-            "pdg": record.pdg[heavy].astype(np.int32),
+            **self._particle_fields(heavy),
             "id": (heavy - record.offsets[flat.parents(offsets)]).astype(np.int32),
             "b_ancestor": self._ancestors(offsets, heavy)[:, 1],
         }
@@ -120,7 +126,18 @@ class Truth:
         return {
             "true_pv": flat.records(dict(zip("xyz", point.T, strict=True)), "Vector3D"),
             "true_hadrons": flat.nest(offsets, flat.records(hadrons, "Momentum4D")),
+            "true_partons": flat.nest(
+                np.searchsorted(partons, record.offsets),
+                flat.records(self._particle_fields(partons), "Momentum4D"),
+            ),
         }
+
+    def _particle_fields(self, index: Array) -> dict[str, Array]:
+        p4 = _rows(self._record.p4, index)
+        if self._with_masses:
+            p4[:, 3] = np.linalg.norm(p4, axis=1)
+        momenta = dict(zip(CARTESIAN, p4.astype(np.float32).T, strict=True))
+        return momenta | {"pdg": self._record.pdg[index].astype(np.int32)}
 
 
 def heaviest_quark(pdg: Array) -> Array:
@@ -160,10 +177,27 @@ def flavors_of(jets: Momenta, hadrons: ak.Array | Content, cone: float | None = 
     return flavors
 
 
+def partons_of(jets: Momenta, partons: ak.Array | Content) -> Array:
+    """The unsigned PDG code of the hard parton nearest to each jet, or 0 if none is near."""
+    source = flat.Collection(partons, "true partons")
+    flat.check_same_events(jets=jets.offsets, partons=source.offsets)
+    axes = Momenta(source.offsets, momentum_rows(source))
+    nearest = nearest_in_angle(jets.offsets, jets.rows, axes, _MIN_COS_TO_JET)
+    return abs(flat.pick(flat.numbers(source["pdg"], np.int64, 0), nearest, 0)).astype(np.int8)
+
+
 @helper
 def _is_hadron(code: int) -> bool:
     # Diquarks have no third digit for a quark; strings and clusters are below 100.
     return code > 100 and code // 10 % 10 != 0
+
+
+@helper
+def _is_hard(code: int, parent: int) -> bool:
+    """Whether this is a quark, gluon or tau from the decay of a Z, W, Higgs boson or top quark."""
+    if _Z <= parent <= _HIGGS:
+        return 0 < code < _TOP or code in (GLUON, TAU)
+    return parent == _TOP and 0 < code < _TOP
 
 
 @helper
@@ -184,6 +218,7 @@ def _trace(
     all_final: Array,
     all_px: Array,
     all_kinds: Array,
+    is_hard_parton: Array,
     prompt: Array,
 ) -> None:
     ancestors = np.empty(3, np.int32)
@@ -194,6 +229,8 @@ def _trace(
         _classify(pdg, parents, is_final, kinds)
         best_score = -1.0
         for i in range(len(pdg)):
+            if 0 <= parents[i] < len(pdg):
+                is_hard_parton[offsets[event] + i] = _is_hard(abs(pdg[i]), abs(pdg[parents[i]]))
             # Some files leave beams, partons and decayed hadrons at the origin, so the collision
             # point is that of a final particle: a hard hadron, if there is one.
             if is_final[i]:

@@ -21,7 +21,7 @@ from flavtag.records.particles import Momenta
 from flavtag.records.status import Status, VertexStatus
 from flavtag.records.tracks import pack_for_fits
 from flavtag.records.vertices import vertex_lists
-from flavtag.truth import flavors_of
+from flavtag.truth import flavors_of, partons_of
 from flavtag.vertexing.primary import PrimarySettings, tear_down
 from flavtag.vertexing.refiner import RefinerSettings, refine
 from flavtag.vertexing.refit import with_refits
@@ -105,9 +105,11 @@ class LCFIPlus(Settings):
             in_jets = with_refits(tracks, in_jets)
         jet_fields["vertices"] = in_jets.content
         jet_fields["taggable"] = taggable(jets, tracks, status, 1)
+        axes = Momenta(jets.offsets, jets.rows)
         if "true_hadrons" in events:
-            axes = Momenta(jets.offsets, jets.rows)
             jet_fields["true_flavor"] = flavors_of(axes, events["true_hadrons"])
+        if "true_partons" in events:
+            jet_fields["true_parton"] = partons_of(axes, events["true_partons"])
         return {
             **vertex_fields,
             "jets": flat.nest(jets.offsets, flat.records(jet_fields, "Jet")),

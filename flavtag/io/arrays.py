@@ -17,6 +17,7 @@ from flavtag.records.beamspot import BeamSpotLike
 
 _RECORD_NAMES = {
     **{"jets": "Jet", "p4": "Momentum4D", "true_hadrons": "Momentum4D", "towers": "Momentum4D"},
+    "true_partons": "Momentum4D",
     **dict.fromkeys(("primary", "pileup", "vertices", "v0s"), "Vertex"),
     **{f"svt{number}": "Vertex" for number in range(1, 6)},
     "true_pv": "Vector3D",

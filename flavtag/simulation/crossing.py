@@ -9,7 +9,8 @@ from flavtag.simulation.generator import Generator
 from flavtag.simulation.records import append_particles, take_events, take_particles
 from flavtag.truth import PILEUP, GeneratorRecord
 
-_POOL_SIZE = 3000
+_POOL_SIZE, _OVERLAY_SIZE = 3000, 300
+_TWO_PHOTONS = ("Beams:idA = 22", "Beams:idB = 22", "Beams:eCM = 15", "SoftQCD:nonDiffractive = on")
 
 
 def place_in_beamspot(
@@ -30,14 +31,16 @@ class Pileup:
     """A pool of minimum-bias collisions. Each is turned and placed anew every time it is used."""
 
     def __init__(self, hard: Generator, detector: Detector, n_events: int, seed: int) -> None:
-        size = min(_POOL_SIZE, int(n_events * detector.pileup) + 1)
-        pool, _ = Generator([*hard.beams(), "SoftQCD:inelastic = on"], 0.0, seed).generate(size)
+        self._mean = detector.pileup or detector.overlay
+        settings = (*hard.beams(), "SoftQCD:inelastic = on") if detector.pileup else _TWO_PHOTONS
+        size = min(_POOL_SIZE if detector.pileup else _OVERLAY_SIZE, int(n_events * self._mean) + 1)
+        pool, _ = Generator(settings, 0.0, seed).generate(size)
         softest = min(detector.min_pt, detector.min_photon_energy)
         pool = take_particles(pool, in_acceptance(pool, detector) & (pool.p4[:, 3] > softest))
         self._pool, self._detector = pool._replace(parent=np.full(len(pool.pdg), PILEUP)), detector
 
     def add_to(self, record: GeneratorRecord, rng: np.random.Generator) -> GeneratorRecord:
-        counts = rng.poisson(self._detector.pileup, len(record.offsets) - 1)
+        counts = rng.poisson(self._mean, len(record.offsets) - 1)
         others = take_events(
             self._pool, rng.integers(len(self._pool.offsets) - 1, size=counts.sum())
         )

@@ -33,6 +33,8 @@ class Detector(Settings):
     min_hits: int = 4
     lost_fraction: float = 0.01  # of prompt, hard tracks; soft and displaced ones fare worse
     extra_lost_fraction: float = 0.0  # of all tracks alike
+    fake_fraction: float = 0.0  # of tracks, whose hits also give a false one nearby
+    interaction_rate: float = 0.0  # of hadrons, per radiation length: about 0.2 in silicon
     tail_fraction: float = 0.02  # of tracks, smeared wider than their covariance says
     tail_width: float = 2.5
     far_tail_share: float = 0.1  # of those, smeared wider by that factor again
@@ -47,6 +49,7 @@ class Detector(Settings):
     min_photon_energy: float = 0.1
     min_hadron_energy: float = 0.5
     pileup: float = 0.0  # the mean number of other collisions in a crossing
+    overlay: float = 0.0  # the same for two photons making hadrons, at an e+e- collider
     decay_path: float = 0.0  # mm in which pions and kaons can decay to muons
     tower_size: float = 0.0  # in eta and phi; above 0, events get the calorimeter's `towers`
 
@@ -65,6 +68,8 @@ class Detector(Settings):
         radii = [layer[0] for layer in self.layers]
         if self.b_field == 0 or not radii or radii != sorted(radii):
             raise FlavtagError("a detector needs a field, and layers ordered from the inside out")
+        if self.pileup and self.overlay:
+            raise FlavtagError("a detector cannot have both pileup and overlay: set one to 0")
 
 
 def _gas(inner: float, outer: float, thickness: float, rphi: float, z: float) -> list[Layer]:

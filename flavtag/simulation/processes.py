@@ -17,6 +17,7 @@ class Process(NamedTuple):
 
 
 _QUARKS = {"b": "5", "c": "4", "uds": "1 2 3", "q": "1 2 3 4 5"}
+_HIGGS_DECAYS = {"bb": 5, "cc": 4, "ss": 3, "gg": 21, "tautau": 15}
 
 
 def _z_to(flavor: str) -> tuple[str, ...]:
@@ -25,6 +26,13 @@ def _z_to(flavor: str) -> tuple[str, ...]:
 
 def _z_pole(flavor: str) -> Process:
     return Process(("WeakSingleBoson:ffbar2gmZ = on", "PDF:lepton = off", *_z_to(flavor)), 91.2, 2)
+
+
+def _higgs(daughter: int) -> Process:
+    """With a Z that decays to neutrinos, so that both jets are the Higgs boson's."""
+    decays = ("25:onMode = off", f"25:onIfMatch = {daughter} {daughter}")
+    invisible = ("23:onMode = off", "23:onIfAny = 12 14 16")
+    return Process(("HiggsSM:ffbar2HZ = on", *decays, *invisible), 240.0, 2)
 
 
 def _six_jets(flavor: str, energy: int) -> Process:
@@ -67,6 +75,7 @@ PROCESSES = {
     "zh": Process(
         ("HiggsSM:ffbar2HZ = on", "25:onMode = off", "25:onIfAny = 4 5 21", *_z_to("q")), 240.0, 4
     ),
+    **{f"h{name}": _higgs(code) for name, code in _HIGGS_DECAYS.items()},
     "ttbar": Process(
         ("Top:ffbar2ttbar(s:gmZ) = on", "24:onMode = off", "24:onIfAny = 1 2 3 4 5"), 500.0, 6
     ),

@@ -8,11 +8,12 @@ from flavtag.records import as_events, flat
 from flavtag.simulation.calorimeter import SHOWERING, measure_showers, measure_towers
 from flavtag.simulation.crossing import in_acceptance
 from flavtag.simulation.detectors import Detector
-from flavtag.simulation.records import append_particles
+from flavtag.simulation.material import break_up_hadrons, convert_photons
 from flavtag.simulation.tracker import measure_tracks
 from flavtag.truth import GeneratorRecord, Truth
 
-_ELECTRON, _MUON, _PHOTON = 11, 13, 22
+_ELECTRON, _MUON, _PION = 11, 13, 211
+_FAKE_ANGLE, _FAKE_MISS = 0.03, 0.2  # rad and mm from the track whose hits a fake shares
 _POSITIVE = (-11, -13, 211, 321, 2212)  # the charged particles that live to leave a track
 _DECAYS_TO_MUONS = {211: (0.13957, 7804.5), 321: (0.49368, 3712.0 / 0.67)}  # mass, and c tau in mm
 
@@ -25,7 +26,9 @@ def detect(
     muon_boost: float = 1.0,
 ) -> ak.Array:
     """Events with truth, from particles already placed in the beam spot."""
-    record = _convert_photons(record, detector, rng)
+    if detector.interaction_rate:
+        record = break_up_hadrons(record, detector, rng)
+    record = convert_photons(record, detector, rng)
     final = np.flatnonzero(in_acceptance(record, detector))
     p4 = record.p4[final]
     pdg, vertex = record.pdg[final], record.vertex[final]
@@ -36,13 +39,13 @@ def detect(
         & (np.hypot(p4[:, 0], p4[:, 1]) > detector.min_pt)
         & (np.hypot(vertex[:, 0], vertex[:, 1]) < detector.max_production_radius)
     )
-    found, tracks = measure_tracks(p4[tracked], vertex[tracked], charge[tracked], detector, rng)
-    tracked = tracked[found]
-    tracks |= _identify_leptons(abs(pdg[tracked]), p4[tracked, 3], detector, rng)
+    tracked, track_p4, starts, is_fake = _with_fakes(tracked, p4, vertex, detector, rng)
+    found, tracks = measure_tracks(track_p4, starts, charge[tracked], detector, rng)
+    tracked, track_p4, is_fake = tracked[found], track_p4[found], is_fake[found]
+    species = np.where(is_fake, _PION, abs(pdg[tracked]))
+    tracks |= _identify_leptons(species, track_p4[:, 3], detector, rng) | {"is_fake": is_fake}
     if detector.decay_path:
-        decays, factors = _decay_in_flight(
-            abs(pdg[tracked]), p4[tracked], detector, muon_boost, rng
-        )
+        decays, factors = _decay_in_flight(species, track_p4, detector, muon_boost, rng)
         tracks["is_muon"] |= decays & ~tracks["is_electron"]
         of_tracks = flat.parents(np.searchsorted(final[tracked], record.offsets))
         weight = weight * np.exp(np.bincount(of_tracks, np.log(factors), len(weight)))
@@ -58,6 +61,7 @@ def detect(
 
     truth = Truth(record)
     track_offsets, track_links, tracks = _by_event(record, final[tracked], stiffness, tracks)
+    track_links[tracks.pop("is_fake")] = -1
     offsets, links, neutrals = _by_event(record, final[showers][seen], neutrals["energy"], neutrals)
     events = {
         **columns,
@@ -83,39 +87,21 @@ def _by_event(
     return offsets, links, {name: values[order] for name, values in fields.items()}
 
 
-def _convert_photons(
-    record: GeneratorRecord, detector: Detector, rng: np.random.Generator
-) -> GeneratorRecord:
-    """Append a collinear pair, with a flat energy split, for each photon that converts."""
-    radii, thickness = np.array([layer[:2] for layer in detector.layers]).T
-    trackable = radii < detector.max_production_radius
-    radii, depth = radii[trackable], np.append(0.0, np.cumsum(7 / 9 * thickness[trackable]))
-    photons = np.flatnonzero(record.is_final & (record.pdg == _PHOTON))
-    p4, start = record.p4[photons], record.vertex[photons]
-    pt, born_at = np.hypot(p4[:, 0], p4[:, 1]), np.hypot(start[:, 0], start[:, 1])
-    survives = rng.exponential(size=len(photons)) * pt / p4[:, 3]
-    layer = np.searchsorted(depth, depth[np.searchsorted(radii, born_at)] + survives) - 1
-    converts = (layer < len(radii)) & (pt > detector.min_pt)
-    photons, p4, start, pt, born_at = (a[converts] for a in (photons, p4, start, pt, born_at))
-
-    ahead = (start[:, :2] * p4[:, :2]).sum(axis=1) / pt
-    path = np.sqrt(ahead**2 + radii[layer[converts]] ** 2 - born_at**2) - ahead
-    point = start + p4[:, :3] * (path / pt)[:, np.newaxis]
-    share = rng.random(len(photons))
-    shares = np.stack([share, 1.0 - share], axis=1).reshape(-1, 1)
-    events = np.searchsorted(record.offsets, photons, side="right") - 1
-    pairs = GeneratorRecord(
-        2 * np.searchsorted(photons, record.offsets),
-        np.tile([_ELECTRON, -_ELECTRON], len(photons)),
-        np.repeat(photons - record.offsets[events], 2),
-        np.ones(2 * len(photons), bool),
-        np.repeat(p4, 2, axis=0) * shares,
-        np.repeat(point, 2, axis=0),
-    )
-    # A converted photon stays final, as Geant4 leaves it, but no longer reaches a calorimeter.
-    p4_after = record.p4.copy()
-    p4_after[photons] = 0.0
-    return append_particles(record._replace(p4=p4_after), pairs)
+def _with_fakes(
+    tracked: Array, p4: Array, vertex: Array, detector: Detector, rng: np.random.Generator
+) -> tuple[Array, Array, Array, Array]:
+    """Each track's particle, momentum and start, and which are fakes made of its hits."""
+    is_fake = np.zeros(len(tracked), bool)
+    if detector.fake_fraction:
+        tracked = np.repeat(tracked, 1 + (rng.random(len(tracked)) < detector.fake_fraction))
+        is_fake = np.diff(tracked, prepend=-1) == 0
+    p4, vertex, size = p4[tracked], vertex[tracked], (np.count_nonzero(is_fake), 3)
+    if size[0]:
+        momenta = p4[is_fake, :3] + p4[is_fake, 3:] * rng.normal(0.0, _FAKE_ANGLE, size)
+        momenta *= rng.lognormal(-0.3, 0.5, (size[0], 1))
+        p4[is_fake] = np.column_stack([momenta, np.linalg.norm(momenta, axis=1)])
+        vertex[is_fake] += rng.normal(size=size) * rng.lognormal(np.log(_FAKE_MISS), 1.0, size)
+    return tracked, p4, vertex, is_fake
 
 
 def _identify_leptons(

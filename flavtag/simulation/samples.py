@@ -94,8 +94,8 @@ class _Sampler:
             )
             self._scales = worth / worth.sum() / self._shares
         self._pileup = None
-        if detector.pileup:
-            if not any("2212" in line for line in self._generators[0].beams()):
+        if detector.pileup or detector.overlay:
+            if detector.pileup and not any("2212" in line for line in self._generators[0].beams()):
                 raise FlavtagError(f"the {detector.name} detector has pile-up, so it needs protons")
             self._pileup = Pileup(self._generators[0], detector, n_events, self._seed())
 
