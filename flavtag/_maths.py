@@ -36,6 +36,11 @@ def dot(a: Vector, b: Vector) -> float:
 
 
 @inline
+def cross(a: Vector, b: Vector) -> Vector:
+    return a[1] * b[2] - a[2] * b[1], a[2] * b[0] - a[0] * b[2], a[0] * b[1] - a[1] * b[0]
+
+
+@inline
 def norm(a: Vector) -> float:
     return math.sqrt(dot(a, a))
 
@@ -58,8 +63,7 @@ def unit(a: Vector) -> Vector:
 @helper
 def angle(a: Vector, b: Vector) -> float:
     """The opening angle, exact also where it is tiny."""
-    cross = (a[1] * b[2] - a[2] * b[1], a[2] * b[0] - a[0] * b[2], a[0] * b[1] - a[1] * b[0])
-    return math.atan2(norm(cross), dot(a, b))
+    return math.atan2(norm(cross(a, b)), dot(a, b))
 
 
 @inline

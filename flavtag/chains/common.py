@@ -8,10 +8,11 @@ from flavtag.records import flat
 from flavtag.records.jets import Jets
 from flavtag.records.status import Status
 from flavtag.records.tracks import Tracks
+from flavtag.tagging.base import TAGGER_FIELDS
 
 _MADE_BY_FLAVTAG = frozenset(
     (
-        *("prob_b", "prob_c", "prob_light", "category", "features", "scores", "negative"),
+        *TAGGER_FIELDS,
         *("muon", "muon_pt", "muon_ptrel", "svt1", "svt2", "svt3", "svt4", "svt5"),
     )
 )

@@ -1,4 +1,4 @@
-"""How the taggers and the example sample that ship with flavtag are made."""
+"""How the taggers and the example samples that ship with flavtag are made."""
 
 import dataclasses
 import itertools
@@ -7,114 +7,40 @@ import warnings
 from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
-from typing import NamedTuple
 
 import awkward as ak
 import numpy as np
 
+from flavtag.chains import mixtures
 from flavtag.chains.d0 import D0
 from flavtag.chains.lcfiplus import LCFIPlus
+from flavtag.chains.mixtures import Sample
 from flavtag.chains.reconstruction import reconstruct
-from flavtag.errors import DataQualityWarning
-from flavtag.io import iterate, write
+from flavtag.errors import DataQualityWarning, FlavtagError
+from flavtag.io import iterate
 from flavtag.records import flat
 from flavtag.records.beamspot import UNKNOWN
-from flavtag.simulation import DETECTORS, PROCESSES, simulate, simulate_chunks
-from flavtag.tagging import Tagger, TrainingSettings, evaluate, tag, train
-from flavtag.tagging.api import tagger_class
+from flavtag.simulation import PROCESSES, simulate
+from flavtag.tagging import Tagger, TrainingSettings, evaluate, load_tagger, tag, train
+from flavtag.tagging.api import check_settings, tagger_class
 from flavtag.tagging.base import Progress
+from flavtag.tagging.network.tagger import NetworkTagger, check_trainable
 
-# Seeds from here up are kept for training, so that no other sample repeats its events.
-_FIRST_SEED = 1_000_000
-_Z_DECAYS = ("zbb", "zcc", "zuds")
-# Processes, their energy if not the usual one, and their share of the jets.
-_LEPTON_MIXTURE = (
-    (_Z_DECAYS, None, 0.5),
-    (_Z_DECAYS, 240.0, 0.12),
-    (("zh",), None, 0.08),
-    (("ttbar",), None, 0.06),
-    (("6b500", "6c500", "6uds500"), None, 0.15),
-    (("6b1000", "6c1000", "6uds1000"), None, 0.09),
-)
-# Processes, their mean pile-up, and their events.
-_HADRON_MIXTURE = (
-    ("ppbar-heavy", 3.0, 150_000),
-    ("pp-heavy", 1.0, 30_000),
-    ("pp-ttbar", 1.0, 15_000),
-    ("pp-heavy", 20.0, 9_000),
-    ("pp-ttbar", 20.0, 9_000),
-)
-_LEPTON_JETS, _OPERATING_POINT_EVENTS = 3_000_000, 40_000
-_TAIL_FRACTIONS = (0.0, 0.02, 0.04)
-_MATERIAL_SCALES = (1.0, 1.6, 0.7)
-
-
-class _Sample(NamedTuple):
-    process: str
-    energy: float | None
-    detector: str
-    tail_fraction: float
-    material_scale: float
-    n_events: int
-    seed: int
-    pileup: float = 0.0
-
-    def path(self, folder: Path) -> Path:
-        return folder / f"{'_'.join(map(str, self))}.parquet"
-
-
-def _lepton_samples(scale: float) -> list[_Sample]:
-    samples: list[_Sample] = []
-    for group, (processes, energy, share) in enumerate(_LEPTON_MIXTURE):
-        # A Latin square, so that tails go with neither a detector nor an amount of material.
-        conditions = [
-            (detector, tails, _MATERIAL_SCALES[(group + i + j) % 3])
-            for i, detector in enumerate(("ild", "cld", "idea"))
-            for j, tails in enumerate(_TAIL_FRACTIONS)
-        ]
-        jets_each = scale * _LEPTON_JETS * share / len(processes) / len(conditions)
-        for condition, process in itertools.product(conditions, processes):
-            n_events = max(round(jets_each / (PROCESSES[process].n_jets or 1)), 1)
-            seed = _FIRST_SEED + len(samples)
-            samples.append(_Sample(process, energy, *condition, n_events, seed))
-    return samples
-
-
-def _hadron_samples(scale: float) -> list[_Sample]:
-    samples: list[_Sample] = []
-    for group, (process, pileup, n_events) in enumerate(_HADRON_MIXTURE):
-        for k, tails in enumerate(_TAIL_FRACTIONS):
-            conditions = PROCESSES[process].detector, tails, _MATERIAL_SCALES[(group + k) % 3]
-            size, seed = max(round(scale * n_events / 3), 1), 2 * _FIRST_SEED + len(samples)
-            samples.append(_Sample(process, None, *conditions, size, seed, pileup))
-    return samples
-
-
-def _simulate(sample: _Sample, folder: Path) -> None:
-    if not sample.path(folder).exists():
-        preset, scale = DETECTORS[sample.detector], sample.material_scale
-        detector = dataclasses.replace(
-            preset,
-            name=f"{preset.name}, tails {sample.tail_fraction}, material x {scale}",
-            tail_fraction=sample.tail_fraction,
-            pileup=sample.pileup,
-            layers=tuple(each._replace(thickness=scale * each.thickness) for each in preset.layers),
-        )
-        chunks = simulate_chunks(
-            sample.process,
-            sample.n_events,
-            detector=detector,
-            seed=sample.seed,
-            energy=sample.energy,
-        )
-        write(chunks, sample.path(folder))
+_MIXTURES = {
+    ("lcfiplus", "lcfiplus"): mixtures.lcfiplus_mixture,
+    ("mva-bl", "d0"): mixtures.mva_mixture,
+    ("network", "lcfiplus"): mixtures.lepton_network_mixture,
+    ("network", "d0"): mixtures.hadron_network_mixture,
+}
+# Hadron collisions are slow to simulate, so their network starts from the one for e+e-.
+_HADRON_RATE = 3e-3
 
 
 @dataclasses.dataclass
-class _Reconstructed:
+class Reconstructed:
     """The samples as users' files come: half with no beam spot, and half with no hit counts."""
 
-    samples: list[_Sample]
+    samples: list[Sample]
     folder: Path
     progress: Progress
 
@@ -128,38 +54,51 @@ class _Reconstructed:
                     events = chunk[start:stop]
                     if quarter % 2:
                         events = ak.without_field(events, ("tracks", "n_vertex_hits"))
-                    yield reconstruct(events, chain, beamspot=UNKNOWN if quarter < 2 else None)
+                    # A few events always lack a primary.
+                    with warnings.catch_warnings(action="ignore", category=DataQualityWarning):
+                        reco = reconstruct(events, chain, beamspot=UNKNOWN if quarter < 2 else None)
+                    yield reco
             self.progress("reconstructing", done, len(self.samples))
+
+
+def simulate_all(samples: list[Sample], folder: Path, workers: int, progress: Progress) -> None:
+    """Write the samples that `folder` does not hold yet."""
+    folder.mkdir(parents=True, exist_ok=True)
+    # Processes, because Pythia holds the interpreter's lock.
+    with ProcessPoolExecutor(workers, multiprocessing.get_context("spawn")) as pool:
+        for done, _ in enumerate(pool.map(Sample.simulate, samples, itertools.repeat(folder)), 1):
+            progress("simulating", done, len(samples))
 
 
 def train_on_mixture(
     kind: str,
+    chain: str | None,
     folder: Path,
     scale: float,
     settings: TrainingSettings,
     workers: int,
     progress: Progress,
+    checkpoint: Path | None = None,
 ) -> Tagger:
     """Simulate a tagger's mixture into `folder`, where a rerun finds it, and train on it."""
-    is_hadronic = tagger_class(kind).chain == D0.name
-    samples = _hadron_samples(scale) if is_hadronic else _lepton_samples(scale)
-    # The named operating points are for D0's detector, so they need a sample of their own.
-    size, nominal = max(round(scale * _OPERATING_POINT_EVENTS), 1), DETECTORS["d0"]
-    conditions = "d0", nominal.tail_fraction, 1.0
-    for_cuts = _Sample("ppbar-dijet", None, *conditions, size, 3 * _FIRST_SEED, nominal.pileup)
-    needed = [for_cuts] * is_hadronic + samples
-    folder.mkdir(parents=True, exist_ok=True)
-    # Processes, because Pythia holds the interpreter's lock.
-    with ProcessPoolExecutor(workers, multiprocessing.get_context("spawn")) as pool:
-        for done, _ in enumerate(pool.map(_simulate, needed, itertools.repeat(folder)), 1):
-            progress("simulating", done, len(needed))
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", DataQualityWarning)  # a few events always lack a primary
-        tagger = train(_Reconstructed(samples, folder, progress), kind, settings, progress)
-        if is_hadronic:
-            chunks = iterate(for_cuts.path(folder))
-            evaluation = evaluate(tag(reconstruct(events, D0()), tagger) for events in chunks)
-            tagger.info["operating_points"] = evaluation.d0_operating_points()
+    chain, start = chain or tagger_class(kind).chains[0], None
+    check_settings(tagger_class(kind), settings)
+    if (kind, chain) not in _MIXTURES:
+        raise FlavtagError(f"the {kind} tagger is not for the {chain} chain")
+    if kind == NetworkTagger.kind:
+        check_trainable()
+        if chain == D0.name:
+            start = load_tagger(kind, LCFIPlus.name)
+            settings = settings.updated({"learning_rate": settings.learning_rate or _HADRON_RATE})
+    samples, for_cuts = _MIXTURES[kind, chain](scale), mixtures.operating_point_sample(scale)
+    simulate_all([for_cuts] * (chain == D0.name) + samples, folder, workers, progress)
+    chunks = Reconstructed(samples, folder, progress)
+    tagger = train(chunks, kind, settings, progress, fine_tune=start, checkpoint=checkpoint)
+    if chain == D0.name:
+        with warnings.catch_warnings(action="ignore", category=DataQualityWarning):
+            reco = (reconstruct(events, D0()) for events in iterate(for_cuts.path(folder)))
+            evaluation = evaluate(tag(events, tagger) for events in reco)
+        tagger.info["operating_points"] = evaluation.d0_operating_points()
     return tagger
 
 
@@ -170,10 +109,11 @@ def remake_dijets_example() -> ak.Array:
 
 def remake_zqq_example(n_events_each: int = 400) -> ak.Array:
     """Z to b, c and uds quarks in turn, in the ILD-like detector."""
-    parts = [simulate(name, n_events_each, seed=seed) for seed, name in enumerate(_Z_DECAYS, 9001)]
+    decays = ["zbb", "zcc", "zuds"]
+    parts = [simulate(name, n_events_each, seed=seed) for seed, name in enumerate(decays, 9001)]
     events = flat.concatenate(parts)[np.arange(3 * n_events_each).reshape(3, -1).T.ravel()]
     source = flat.notes_of(events)["source"] | {
-        "process": list(_Z_DECAYS),
+        "process": decays,
         "seed": [9001, 9002, 9003],
     }
     return flat.with_fields(events, {"event": np.arange(len(events))}, source=source)

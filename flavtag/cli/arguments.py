@@ -66,7 +66,7 @@ def _add_tagger(command: argparse.ArgumentParser) -> None:
     command.add_argument(
         "--tagger",
         metavar="NAME|PATH",
-        help="lcfiplus, mva-bl or a file; the default follows the chain",
+        help="network (the default), lcfiplus, mva-bl or a file",
     )
 
 
@@ -112,7 +112,8 @@ def parser() -> argparse.ArgumentParser:
     add = simulate.add_argument
     add(
         "process",
-        help="zbb, zcc, zuds, zqq, zh, ttbar, 6b500, 6c500, 6uds500, 6b1000, 6c1000, 6uds1000, "
+        help="zbb, zcc, zuds, zqq, zh, hbb, hcc, hss, hgg, htautau, ttbar, "
+        "6b500, 6c500, 6uds500, 6b1000, 6c1000, 6uds1000, "
         "ppbar-dijet, ppbar-heavy, ppbar-muon, pp-dijet, pp-heavy, pp-muon, pp-ttbar, or custom",
     )
     add("-o", "--output", type=Path, required=True, metavar="OUT", help=".parquet or .root")
@@ -132,7 +133,14 @@ def parser() -> argparse.ArgumentParser:
     add("-o", "--output", type=Path, required=True, metavar="TAGGER.zip")
     _add_reconstruction(train, "*")
     _add_flavors(train)
-    add("--tagger", metavar="KIND", help="lcfiplus or mva-bl; the default follows the chain")
+    add("--tagger", metavar="KIND", help="network, or by default the chain's lcfiplus or mva-bl")
+    add(
+        "--fine-tune",
+        metavar="network|PATH",
+        help="start from the shipped network, or from one in a file",
+    )
+    add("--epochs", type=_count, metavar="N", help="a network's passes over the jets (default: 6)")
+    add("--learning-rate", type=float, metavar="X", help="a network's highest")
     add("--rounds", type=_count, metavar="N", help="boosting rounds, or trees in a forest")
     add("--depth", type=_count, metavar="N", help="of each tree")
     add("--seed", type=int, help="of the training's random numbers")

@@ -18,7 +18,7 @@ from flavtag.errors import FlavtagError
 from flavtag.io import check_destination
 from flavtag.io.locations import is_url
 from flavtag.tagging import Evaluation, TrainingSettings
-from flavtag.tagging.api import DEFAULT_FOR_CHAIN
+from flavtag.tagging.api import PAPERS_TAGGER
 from flavtag.tagging.report import format_mistags
 from flavtag.tagging.roc import Mistag
 
@@ -120,21 +120,34 @@ def train(arguments: Namespace) -> None:
     if bool(arguments.files) == bool(arguments.mixture):
         raise FlavtagError("give either files to train on, or --mixture FOLDER")
     given = {"n_rounds": arguments.rounds, "max_depth": arguments.depth, "seed": arguments.seed}
+    given |= {"n_epochs": arguments.epochs, "learning_rate": arguments.learning_rate}
     settings = TrainingSettings(**{k: v for k, v in given.items() if v is not None})
+    kind = arguments.tagger or ("network" if arguments.fine_tune else None)
+    checkpoint = Path(f"{arguments.output}.checkpoint") if kind == "network" else None
     with closing(console.Stages()) as progress:
         if arguments.mixture:
-            _refuse(arguments, "--mixture", *_FILE_OPTIONS)
-            kind = arguments.tagger or DEFAULT_FOR_CHAIN[arguments.chain or "lcfiplus"]
+            _refuse(arguments, "--mixture", "fine_tune", *_FILE_OPTIONS)
+            kind = kind or PAPERS_TAGGER[arguments.chain or "lcfiplus"]
             scale = arguments.mixture_scale or 1.0
             tagger = recipes.train_on_mixture(
-                kind, arguments.mixture, scale, settings, arguments.workers, progress
+                *(kind, arguments.chain, arguments.mixture, scale, settings),
+                *(arguments.workers, progress, checkpoint),
             )
         else:
             _refuse(arguments, "files", "mixture_scale")
             with Pipeline(arguments, tagging=False, reuse=True) as pipeline:
-                tagger = flavtag.train(pipeline, arguments.tagger, settings, progress)
+                tagger = flavtag.train(
+                    pipeline,
+                    kind,
+                    settings,
+                    progress,
+                    fine_tune=arguments.fine_tune,
+                    checkpoint=checkpoint,
+                )
             pipeline.report_flags()
     tagger.save(arguments.output)
+    if checkpoint:
+        checkpoint.unlink(missing_ok=True)
     print("\nOn the tenth of the events that was held out:")
     print(format_mistags(Mistag(**row) for row in tagger.info["validation"]))
     print(f"\nWrote {tagger} to {arguments.output}")

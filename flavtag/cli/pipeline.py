@@ -27,7 +27,6 @@ from flavtag.io.locations import is_url
 from flavtag.processor.models import SharedTagger
 from flavtag.records import BeamSpot
 from flavtag.records.status import describe_flags
-from flavtag.tagging.api import DEFAULT_FOR_CHAIN
 from flavtag.truth import FLAVORS
 
 _CHUNKS_IN_A_WHOLE_FILE = 4  # at most; a task's result waits in memory
@@ -49,7 +48,7 @@ def _job_from(arguments: argparse.Namespace, tagging: bool, reuse: bool) -> Job:
         raise FlavtagError(tasks.NO_JET_COUNT)
     tagger = None
     if tagging and (arguments.tagger or reconstructs):
-        tagger = SharedTagger(arguments.tagger or DEFAULT_FOR_CHAIN[chain.name])
+        tagger = SharedTagger(arguments.tagger, chain.name)
         if reconstructs and tagger.chain != chain.name:
             raise FlavtagError(f"the tagger {arguments.tagger} needs --chain {tagger.chain}")
     centre = arguments.beamspot_centre or ()

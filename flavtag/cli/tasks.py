@@ -112,7 +112,7 @@ def _process_chunk(job: Job, source: Input, events: ak.Array) -> ak.Array:
     if job.chain is not None:
         events = reconstruct(events, job.chain)
     if job.tagging and (job.tagger or "prob_b" not in events.jets.fields):
-        events = tag(events, job.tagger.load() if job.tagger else None)
+        events = job.tagger.tag(events) if job.tagger else tag(events)
     if source.flavor is not None:
         events["jets", "true_flavor"] = np.int8(source.flavor)
     if source.number is not None:

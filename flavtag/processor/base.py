@@ -14,8 +14,7 @@ from flavtag.processor.models import SharedTagger
 from flavtag.records import flat
 from flavtag.records.beamspot import BeamSpotLike
 from flavtag.records.status import count_flags
-from flavtag.tagging import Tagger, tag
-from flavtag.tagging.api import DEFAULT_FOR_CHAIN
+from flavtag.tagging import Tagger
 
 Selection: TypeAlias = Callable[[ak.Array], Any]
 
@@ -44,7 +43,7 @@ class Processor:
             return
         if not isinstance(chain, LCFIPlus | D0) or not getattr(chain, "clusters", True):
             raise FlavtagError("chain must make jets, as LCFIPlus(n_jets=2) and D0() do")
-        self.tagger = SharedTagger(DEFAULT_FOR_CHAIN[chain.name] if tagger is None else tagger)
+        self.tagger = SharedTagger(tagger, chain.name)
         if self.tagger.chain != chain.name:
             raise FlavtagError(
                 f"this tagger is for the {self.tagger.chain} chain, not {chain.name}"
@@ -61,7 +60,7 @@ class Processor:
         if self.select is not None:
             ours = ours[_mask(self.select(events), len(ours))]
         if self.chain is not None and self.tagger is not None:
-            ours = tag(reconstruct(ours, self.chain), self.tagger.load())
+            ours = self.tagger.tag(reconstruct(ours, self.chain))
         status = flat.Columns(ours, "events").optional("status", int, 0)
         totals |= {"n_events": len(ours), "flags": dict(count_flags(status))}
         return {metadata.get("dataset", "events"): totals | self.summarise(ours, metadata)}

@@ -11,6 +11,7 @@ from flavtag.chains import D0, LCFIPlus
 from flavtag.errors import FlavtagError
 from flavtag.processor.base import Processor
 from flavtag.tagging import Tagger
+from flavtag.tagging.api import PAPERS_TAGGER
 
 if TYPE_CHECKING:
     from flavtag.calibration import CalibrationSettings
@@ -20,7 +21,8 @@ class CountProcessor(Processor):
     """Fills the `counts` of `flavtag.calibration.count_jets`, for each dataset.
 
     With no `chain` it counts the jets and scores that the files hold: NanoAOD's, or those of
-    `flavtag tag`. With one it tags the events first. Other options are those of `TagProcessor`.
+    `flavtag tag`. With one it tags the events first, by default with the tagger of the chain's
+    paper, since `mva-bl` alone has negative tags. Other options are those of `TagProcessor`.
     """
 
     def __init__(
@@ -30,6 +32,8 @@ class CountProcessor(Processor):
         tagger: PathLike | Tagger | None = None,
         **options: Any,
     ) -> None:
+        if tagger is None and isinstance(chain, LCFIPlus | D0):
+            tagger = PAPERS_TAGGER[chain.name]
         super().__init__(chain, tagger, **options)
         if not isinstance(settings, flavtag.calibration.CalibrationSettings):
             raise FlavtagError(f"settings must be a CalibrationSettings, not {settings!r}")

@@ -5,15 +5,17 @@ import threading
 from functools import lru_cache
 from pathlib import Path
 
+import awkward as ak
+
 from flavtag._files import PathLike
-from flavtag.tagging import Tagger, load_tagger
+from flavtag.tagging import Tagger, load_tagger, tag
 from flavtag.tagging.api import KINDS
 
 _LOADING = threading.Lock()  # a Dask worker runs several chunks at once
 
 
 class SharedTagger:
-    """A tagger to keep in a processor: a name, a path or a `Tagger`, as `flavtag.tag` takes.
+    """A tagger to keep in a processor: a name, a path, a `Tagger` or None, as `tag` takes.
 
     A processor is unpickled for every chunk, and would load its models each time. This travels as
     the bytes of the tagger's file, which the workers need not see, and each process loads it once.
@@ -22,10 +24,12 @@ class SharedTagger:
     'lcfiplus'
     """
 
-    def __init__(self, tagger: PathLike | Tagger) -> None:
+    def __init__(self, tagger: PathLike | Tagger | None, chain: str = "lcfiplus") -> None:
         self._source: str | bytes
+        self._is_default, tagger = tagger is None, "network" if tagger is None else tagger
         if isinstance(tagger, str) and tagger in KINDS:
-            self._source, self.chain = tagger, KINDS[tagger].chain
+            chains = KINDS[tagger].chains
+            self._source, self.chain = tagger, chain if chain in chains else chains[0]
             return
         self.chain = load_tagger(tagger).chain  # a bad file is refused here, not on a worker
         if isinstance(tagger, Tagger):
@@ -37,13 +41,19 @@ class SharedTagger:
 
     def load(self) -> Tagger:
         with _LOADING:
-            return _load(self._source)
+            return _load(self._source, self.chain)
+
+    def tag(self, events: ak.Array) -> ak.Array:
+        """`flavtag.tag` with this tagger. A name, and the default, follow the events."""
+        if isinstance(self._source, bytes):
+            return tag(events, self.load())
+        return tag(events, None if self._is_default else self._source)
 
 
 @lru_cache(maxsize=8)
-def _load(source: str | bytes) -> Tagger:
+def _load(source: str | bytes, chain: str) -> Tagger:
     if isinstance(source, str):
-        return load_tagger(source)
+        return load_tagger(source, chain)
     with tempfile.TemporaryDirectory() as folder:
         (path := Path(folder, "tagger.zip")).write_bytes(source)
         return load_tagger(path)

@@ -8,18 +8,21 @@ from pathlib import Path
 
 import awkward as ak
 
-from flavtag._files import PathLike
+from flavtag._files import PathLike, check_writable
 from flavtag._settings import leaves
 from flavtag.errors import FlavtagError, TaggerMismatchWarning
 from flavtag.records import flat
 from flavtag.records.tracks import has_covariance
-from flavtag.tagging.base import Progress, Tagger, TrainingSettings, read_tagger
+from flavtag.tagging.base import TAGGER_FIELDS, Progress, Tagger, TrainingSettings, read_tagger
 from flavtag.tagging.inputs import chain_of, check_chain, jets_of
 from flavtag.tagging.lcfiplus.tagger import LCFIPlusTagger
 from flavtag.tagging.mva.tagger import MvaTagger
+from flavtag.tagging.network.tagger import NetworkTagger
 
-KINDS: dict[str, type[Tagger]] = {kind.kind: kind for kind in (LCFIPlusTagger, MvaTagger)}
-DEFAULT_FOR_CHAIN = {"lcfiplus": LCFIPlusTagger.kind, "d0": MvaTagger.kind}
+KINDS: dict[str, type[Tagger]] = {
+    kind.kind: kind for kind in (NetworkTagger, LCFIPlusTagger, MvaTagger)
+}
+PAPERS_TAGGER = {"lcfiplus": LCFIPlusTagger.kind, "d0": MvaTagger.kind}  # of each chain
 # These choose which jets there are, not what a jet looks like.
 _FREE_SETTINGS = {
     "lcfiplus": (
@@ -30,12 +33,17 @@ _FREE_SETTINGS = {
 }
 
 
-def load_tagger(tagger: PathLike | Tagger) -> Tagger:
-    """A shipped tagger by its name, or one that `Tagger.save` wrote by its path."""
+def load_tagger(tagger: PathLike | Tagger, chain: str = "lcfiplus") -> Tagger:
+    """A shipped tagger by its name, or one that `Tagger.save` wrote by its path.
+
+    `network` is shipped for both chains, and `chain`, "lcfiplus" or "d0", chooses between them.
+    """
+    if chain not in PAPERS_TAGGER:
+        raise FlavtagError(f"unknown chain {chain!r}: use {' or '.join(PAPERS_TAGGER)}")
     if isinstance(tagger, Tagger):
         return tagger
     if isinstance(tagger, str) and tagger in KINDS:
-        return _shipped(tagger)
+        return _shipped(f"{tagger}-{chain}" if len(KINDS[tagger].chains) > 1 else tagger)
     if not Path(tagger).is_file():
         raise FlavtagError(
             f"unknown tagger {str(tagger)!r}: use {', '.join(KINDS)}, or the path of a tagger file"
@@ -55,14 +63,21 @@ def tagger_class(kind: str) -> type[Tagger]:
     return KINDS[kind]
 
 
+def default_tagger(events: ak.Array) -> str:
+    """Only MVA_bl has a part that works without the tracks' covariance."""
+    return NetworkTagger.kind if has_covariance(events["tracks"]) else MvaTagger.kind
+
+
 def tag(events: ak.Array, tagger: PathLike | Tagger | None = None) -> ak.Array:
     """Add `prob_b` to the jets of reconstructed events. An untaggable jet scores as light.
 
-    `tagger` is a name, a path or a `Tagger`; the default follows the chain. `lcfiplus` also adds
-    `prob_c`, `prob_light`, `category` and `features`; `mva-bl` adds `scores` and `negative`.
+    `tagger` is a name, a path or a `Tagger`. The default, `network`, also adds `prob_c` and
+    `prob_light`, and for e+e- `prob_gluon` and `prob_tau`, which are parts of `prob_light`.
+    `lcfiplus` adds `prob_c`, `prob_light`, `category` and `features`. `mva-bl` adds `scores` and
+    `negative`, and is the default for tracks that have no covariance.
     """
     jets, notes = jets_of(events), flat.notes_of(events)
-    model = load_tagger(DEFAULT_FOR_CHAIN[chain_of(jets)] if tagger is None else tagger)
+    model = load_tagger(default_tagger(events) if tagger is None else tagger, chain_of(jets))
     check_chain(jets, model.kind, model.chain)
     scores, doubts = model.score(events, jets)
     trained_with = dict(leaves(model.info["settings"]))
@@ -79,7 +94,9 @@ def tag(events: ak.Array, tagger: PathLike | Tagger | None = None) -> ak.Array:
             TaggerMismatchWarning,
             stacklevel=2,
         )
-    tagged = flat.nest(jets.offsets, flat.records(jets.fields() | scores, "Jet"))
+    # What another tagger left would pass for this one's.
+    kept = {name: column for name, column in jets.fields().items() if name not in TAGGER_FIELDS}
+    tagged = flat.nest(jets.offsets, flat.records(kept | scores, "Jet"))
     summary = {"kind": model.kind, "checksum": model.info["checksum"]}
     # The cuts are for the whole tagger, not for the part that impact parameters alone can feed.
     summary["operating_points"] = model.operating_points if has_covariance(events["tracks"]) else {}
@@ -91,20 +108,45 @@ def train(
     tagger: str | None = None,
     settings: TrainingSettings | None = None,
     progress: Progress | None = None,
+    *,
+    fine_tune: PathLike | Tagger | None = None,
+    checkpoint: PathLike | None = None,
 ) -> Tagger:
     """Train a tagger on reconstructed events whose jets have a `true_flavor`.
 
-    `samples` is one array, or chunks that can be looped over twice. The kind of `tagger` follows
-    the chain. Every tenth event is held out, the flavours count equally, and weights are not used.
+    `samples` is one array, or chunks that can be looped over twice. The kind of `tagger` is by
+    default that of the chain's paper. Every tenth event is held out, the flavours count equally,
+    and weights are not used.
+
+    A `network` can `fine_tune` another one, given as `tag` takes it. It saves its state to the file
+    `checkpoint` every minute, and the same call goes on from there.
     """
     if isinstance(samples, Iterator):
         raise FlavtagError(
             "training reads the events twice: pass a list of chunks, not a generator"
         )
     chunks = [samples] if isinstance(samples, ak.Array) else samples
-    if tagger is None:
-        chains = (chain_of(jets_of(events)) for events in chunks)
-        tagger = DEFAULT_FOR_CHAIN[next(chains, "lcfiplus")]
-    return tagger_class(tagger).train(
-        chunks, settings or TrainingSettings(), progress or (lambda *_: None)
-    )
+    chain = "lcfiplus"
+    if isinstance(fine_tune, str) or tagger is None:
+        chain = next((chain_of(jets_of(events)) for events in chunks), chain)
+    kind = tagger_class(tagger or (NetworkTagger.kind if fine_tune else PAPERS_TAGGER[chain]))
+    settings, progress = settings or TrainingSettings(), progress or (lambda *_: None)
+    check_settings(kind, settings)
+    if kind is not NetworkTagger:
+        if fine_tune or checkpoint:
+            raise FlavtagError(f"only a network takes fine_tune or a checkpoint, not {kind.kind}")
+        return kind.train(chunks, settings, progress)
+    start = load_tagger(fine_tune, chain) if fine_tune else None
+    if not isinstance(start, NetworkTagger | None):
+        raise FlavtagError(f"only a network can be fine-tuned, not {start.kind}")
+    saved = Path(checkpoint) if checkpoint else None
+    if saved:
+        check_writable(saved)
+    return NetworkTagger.train(chunks, settings, progress, start, saved)
+
+
+def check_settings(kind: type[Tagger], settings: TrainingSettings) -> None:
+    if others := [name for name in settings.given() if name not in kind.settings]:
+        raise FlavtagError(
+            f"the {kind.kind} tagger has no setting {others[0]}, only {' and '.join(kind.settings)}"
+        )

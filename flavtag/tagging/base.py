@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any, ClassVar, Self, TypeAlias
 
 import awkward as ak
+import numpy as np
 
 from flavtag._files import PathLike, replacing
 from flavtag._settings import Settings
@@ -20,6 +21,11 @@ from flavtag.records import flat
 FORMAT_VERSION = 1
 _MANIFEST = "tagger.json"
 _NEEDED_INFO = ("settings", "ranges", "checksum", "n_jets")
+# What any of the taggers adds to jets.
+TAGGER_FIELDS = (
+    *("prob_b", "prob_c", "prob_light", "prob_gluon", "prob_tau"),
+    *("category", "features", "scores", "negative"),
+)
 OTHER_VARIABLES = "its variables are not the ones that flavtag computes: train it again"
 
 # Told the name of a stage, the steps done, and the steps that it has at most.
@@ -28,16 +34,22 @@ Progress: TypeAlias = Callable[[str, int, int], None]
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class TrainingSettings(Settings):
-    """How trees are grown. More and deeper ones tag a little better, and slower."""
+    """How a tagger learns. None stands for its own default, and it refuses another's settings."""
 
     n_rounds: int | None = None  # lcfiplus: at most 250 boosting rounds; mva-bl: 20 trees a forest
     max_depth: int | None = None  # lcfiplus: 6; mva-bl: 12
+    n_epochs: int | None = None  # network: 6 passes over the jets
+    learning_rate: float | None = None  # network: 0.005, and 0.0005 to fine-tune
     seed: int = 0
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if 0 in (self.n_rounds, self.max_depth):
-            raise FlavtagError("n_rounds and max_depth must be 1 or more")
+        if zero := [name for name, value in self.given().items() if not value]:
+            raise FlavtagError(f"setting {zero[0]} must be above 0")
+
+    def given(self) -> dict[str, float]:
+        """The settings that not every tagger has, and that are not left to their defaults."""
+        return {k: v for k, v in self.to_dict().items() if v is not None and k != "seed"}
 
 
 class Tagger(abc.ABC):
@@ -48,8 +60,14 @@ class Tagger(abc.ABC):
     """
 
     kind: ClassVar[str]
-    chain: ClassVar[str]
+    chains: ClassVar[tuple[str, ...]]  # that a tagger of this kind can be made for
+    settings: ClassVar[tuple[str, ...]] = ("n_rounds", "max_depth")  # of `TrainingSettings`
     info: dict[str, Any]
+
+    @property
+    def chain(self) -> str:
+        """The name of the chain whose events this tagger takes."""
+        return self.chains[0]
 
     @classmethod
     @abc.abstractmethod
@@ -90,6 +108,13 @@ class Tagger(abc.ABC):
 
     def __repr__(self) -> str:
         return f"<{self.kind} tagger, trained on {sum(self.info['n_jets'].values())} jets>"
+
+
+def check_example(outputs: np.ndarray, stored: Any, library: str, tolerance: float = 1e-5) -> None:
+    if not np.allclose(outputs, stored, rtol=0, atol=tolerance):
+        raise FlavtagError(
+            f"it does not give the scores stored with it: upgrade {library}, or train it again"
+        )
 
 
 def read_tagger(path: PathLike, kinds: Mapping[str, type[Tagger]]) -> Tagger:

@@ -14,7 +14,7 @@ from flavtag.truth import FLAVORS
 
 N_FOLDS = 10  # events are dealt into these in turn, and the last is held out
 B, C, LIGHT = range(3)
-_MIN_JETS = 100  # of each flavour
+MIN_JETS = 100  # of each flavour
 
 
 class Chunk(NamedTuple):
@@ -73,9 +73,9 @@ class Census:
         n_jets = {
             name: int(n) for name, n in zip(FLAVORS, self.n_jets, strict=True) if name in flavors
         }
-        if min(n_jets.values()) < _MIN_JETS:
+        if min(n_jets.values()) < MIN_JETS:
             raise FlavtagError(
-                f"training needs at least {_MIN_JETS} jets of each flavour, but has {n_jets}: "
+                f"training needs at least {MIN_JETS} jets of each flavour, but has {n_jets}: "
                 "add samples of the flavours that are short"
             )
         return {"settings": self._settings, "trained_on": self._sources, "n_jets": n_jets}

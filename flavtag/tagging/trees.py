@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from flavtag._jit import Array
-from flavtag.errors import FlavtagError
+from flavtag.tagging.base import check_example
 
 N_EXAMPLES = 8
 # Left to be fitted, this is stored in a form that older versions of xgboost misread silently.
@@ -45,7 +45,7 @@ class Trees:
         trees = cls({name: files[f"{name}.ubj"] for name in names}, examples)
         for name in names:
             outputs = trees.predict(name, np.array(examples[name]["inputs"], np.float32))
-            check_example(outputs, examples[name]["outputs"])
+            check_example(outputs, examples[name]["outputs"], "xgboost")
         return trees
 
     def files(self) -> dict[str, bytes]:
@@ -56,10 +56,3 @@ class Trees:
 
     def predict(self, name: str, inputs: Array) -> Array:
         return self._boosters[name].inplace_predict(inputs)
-
-
-def check_example(outputs: Array, stored: Any) -> None:
-    if not np.allclose(outputs, stored, rtol=0, atol=1e-5):
-        raise FlavtagError(
-            "it does not give the scores stored with it: upgrade xgboost, or train it again"
-        )

@@ -27,7 +27,7 @@ class LCFIPlusTagger(Tagger):
     """One xgboost model for each of the categories A to D, giving b, c and light probabilities."""
 
     kind = "lcfiplus"
-    chain = "lcfiplus"
+    chains = ("lcfiplus",)
 
     def __init__(self, info: dict[str, Any], tables: ImpactTables, trees: Trees) -> None:
         self.info, self.tables, self._trees = info, tables, trees
@@ -36,8 +36,8 @@ class LCFIPlusTagger(Tagger):
     def train(
         cls, samples: Iterable[ak.Array], settings: TrainingSettings, progress: Progress
     ) -> Self:
-        tables, info = learn_tables(labelled(samples, cls.kind, cls.chain))
-        data = training_set(labelled(samples, cls.kind, cls.chain), tables)
+        tables, info = learn_tables(labelled(samples, cls.kind, *cls.chains))
+        data = training_set(labelled(samples, cls.kind, *cls.chains), tables)
         examples = {}
         for number, category in enumerate(CATEGORIES):
             rows = np.flatnonzero(data.categories == number)[:N_EXAMPLES]

@@ -11,7 +11,7 @@ from flavtag._jit import Array
 from flavtag.errors import FlavtagError
 from flavtag.records import flat
 from flavtag.records.tracks import has_covariance
-from flavtag.tagging.base import OTHER_VARIABLES, Progress, Tagger, TrainingSettings
+from flavtag.tagging.base import OTHER_VARIABLES, Progress, Tagger, TrainingSettings, check_example
 from flavtag.tagging.domain import dense_ranges, doubts_about, monitored
 from flavtag.tagging.inputs import JetInputs, check_chain, jet_inputs, jets_of
 from flavtag.tagging.mva.features import VariableMaker, Variables
@@ -22,7 +22,7 @@ from flavtag.tagging.mva.perceptron import Perceptron, check_trainable
 from flavtag.tagging.operating_points import d0_cuts
 from flavtag.tagging.roc import mistag_rows, roc
 from flavtag.tagging.samples import LIGHT, N_FOLDS, B, C, Census, flavors_of_classes, labelled
-from flavtag.tagging.trees import Trees, check_example
+from flavtag.tagging.trees import Trees
 
 _INPUTS = {"ip": list(IP_VARIABLES), "sv": list(SV_VARIABLES)}
 _IP_SCORES = ("forest_ip", "jlip", "reduced_jlip", "csip", "csip_tagged")
@@ -33,7 +33,7 @@ class MvaTagger(Tagger):
     """Tells b from light jets. Every score has a negative twin, from the same models."""
 
     kind = "mva-bl"
-    chain = "d0"
+    chains = ("d0",)
 
     def __init__(self, info: dict[str, Any], resolution: ResolutionFunctions, model: Model) -> None:
         self.info, self.resolution, self._model = info, resolution, model
@@ -48,7 +48,7 @@ class MvaTagger(Tagger):
     ) -> Self:
         check_trainable()
         counts, census = NegativeCounts(TrackCategories()), Census()
-        for chunk in labelled(samples, cls.kind, cls.chain):
+        for chunk in labelled(samples, cls.kind, *cls.chains):
             if not has_covariance(chunk.events["tracks"]):
                 raise FlavtagError(
                     f"{cls.kind} learns from vertices, and these tracks have no covariance to fit "
@@ -57,7 +57,7 @@ class MvaTagger(Tagger):
             counts.fill(chunk.events, chunk.inputs, chunk.for_training() & (chunk.classes == LIGHT))
             census.add(chunk)
         info, resolution, parts = census.info("b", "light"), counts.fit(), []
-        for chunk in labelled(samples, cls.kind, cls.chain):
+        for chunk in labelled(samples, cls.kind, *cls.chains):
             maker = _maker(chunk.events, chunk.jets, chunk.inputs, resolution)
             taggable = chunk.inputs.taggable
             ip, sv, csip_tagged = maker.variables(1.0).take(taggable)
@@ -135,7 +135,7 @@ class MvaTagger(Tagger):
             raise FlavtagError(OTHER_VARIABLES)
         networks = [Perceptron(*map(np.array, values[name]["weights"])) for name in _NETWORKS]
         for name, network in zip(_NETWORKS, networks, strict=True):
-            check_example(_probe(network), values[name]["outputs"])
+            check_example(_probe(network), values[name]["outputs"], "numpy")
         trees = Trees.from_files(FORESTS, files, values["examples"])
         model = Model(trees, values["without_vertex"], *networks)
         return cls(info, ResolutionFunctions.from_json(values["resolution"]), model)
