@@ -39,13 +39,21 @@ from flavtag.tagging.network.layout import (
     MAX_NEUTRALS,
     MAX_TRACKS,
     MICRON,
+    NAMES,
+    UNITS,
     Batch,
     batch_dtype,
+    row_dtype,
     squash,
 )
 
 # Jets in a batch times their tracks: enough to hide a call's cost, and still within the cache.
 BATCH_TRACKS = 1536
+_ROWS = {group: row_dtype(NAMES[group]) for group in UNITS}
+_SCALES = {
+    group: np.array([1 / unit if unit else 0.0 for unit in units.values()], np.float32)
+    for group, units in UNITS.items()
+}
 
 
 class _Source(NamedTuple):
@@ -95,15 +103,28 @@ def groups_of(
         for chosen in np.array_split(alike, n_batches) if n_batches else ():
             batch = Batch(*(np.zeros(len(chosen), shapes[name]) for name in Batch._fields))
             links = np.empty((len(chosen), n_tracks), np.int64)
-            _describe(source, chosen, batch, links)
+            named = {group: getattr(batch, group).view(_ROWS[group])[..., 0] for group in UNITS}
+            _describe(source, chosen, batch._replace(**named), links)
+            for group, scales in _SCALES.items():
+                _squash_rows(getattr(batch, group).reshape(-1), scales)
             yield Group(batch, chosen, links)
+
+
+@kernel
+def _squash_rows(values: Array, scales: Array) -> None:
+    repeated = np.empty(16 * len(scales), np.float32)  # a long inner loop runs in vector units
+    for k in range(len(repeated)):
+        repeated[k] = scales[k % len(scales)]
+    for first in range(0, len(values), len(repeated)):
+        part = values[first : first + len(repeated)]
+        for k in range(len(part)):
+            part[k] = squash(part[k] * repeated[k]) if repeated[k] else part[k]
 
 
 @kernel
 def _describe(source: _Source, chosen: Array, out: Batch, links: Array) -> None:
     slots, keys = np.empty(MAX_TRACKS + 1, np.int64), np.empty(MAX_TRACKS + 1)
-    for row in range(len(chosen)):
-        _describe_one(source, chosen[row], slots, keys, out, links[row], row)
+    _describe_jets(source, chosen, slots, keys, out, links)
 
 
 class _Frame(NamedTuple):
@@ -117,47 +138,53 @@ class _Frame(NamedTuple):
 
 
 @helper
-def _describe_one(
-    source: _Source, number: int, slots: Array, keys: Array, out: Batch, links: Array, row: int
+def _describe_jets(
+    source: _Source, chosen: Array, slots: Array, keys: Array, out: Batch, links: Array
 ) -> None:
-    event, jet = source.events[number], source.jets.rows[number]
-    tracks, primary = source.tracks.rows[source.tracks.offsets[event] :], source.primaries[event]
-    vertices = source.vertices.rows[within(source.vertices.offsets, number)]
-    members, axis = source.vertices.members, unit(momentum(jet))
-    frame = _describe_vertices(tracks, primary, vertices, members, jet, out.jets[row])
-    out.axes[row, 0], out.axes[row, 1], out.axes[row, 2] = axis
-    out.axes[row, 3] = variance_along(primary, axis) + MICRON**2
+    members, impacts, held = source.vertices.members, source.impacts, source.jets.tracks
+    for row in range(len(chosen)):
+        number, summary = chosen[row], out.jets[row]
+        event, jet = source.events[number], source.jets.rows[number]
+        first, primary = source.tracks.offsets[event], source.primaries[event]
+        tracks = source.tracks.rows[first:]
+        vertices = source.vertices.rows[within(source.vertices.offsets, number)]
+        frame = _describe_vertices(tracks, primary, vertices, members, jet, summary)
+        out.axes[row, 0], out.axes[row, 1], out.axes[row, 2] = frame.axis
+        out.axes[row, 3] = variance_along(primary, frame.axis) + MICRON**2
 
-    n_tracks, charged, most_hits = 0, 0.0, -1
-    for k in range(source.jets.tracks.offsets[number], source.jets.tracks.offsets[number + 1]):
-        if source.impacts[k].usable:
-            n_tracks = _rank(k, source.impacts[k].momentum, slots, keys, n_tracks, MAX_TRACKS)
-            charged += source.impacts[k].momentum
-            most_hits = max(most_hits, source.impacts[k].n_vertex_hits)
-    for k in range(n_tracks):
-        index, impact = source.jets.tracks.indices[slots[k]], source.impacts[slots[k]]
-        track, features, path = tracks[index], out.tracks[row, k], out.paths[row, k]
-        links[k] = index
-        _describe_track(track, primary, frame, features, path)
-        features[6], features[7] = squash(impact.d0_significance), squash(impact.z0_significance)
-        features[23] = 0.5 * min(most_hits - track.n_vertex_hits, 4)
-        features[24] = source.in_primary[source.tracks.offsets[event] + index]
-        features[25] = impact.in_v0
-        _place_track(tracks, index, primary, vertices, members, features, path)
+        n_tracks, charged, most_hits = 0, 0.0, -1
+        for k in range(held.offsets[number], held.offsets[number + 1]):
+            if impacts[k].usable:
+                n_tracks = _rank(k, impacts[k].momentum, slots, keys, n_tracks, MAX_TRACKS)
+                charged += impacts[k].momentum
+                most_hits = max(most_hits, impacts[k].n_vertex_hits)
+        for k in range(n_tracks):
+            index, impact, own = held.indices[slots[k]], impacts[slots[k]], out.tracks[row, k]
+            links[row, k] = index
+            _describe_track(tracks[index], primary, frame, own, out.paths[row, k])
+            own.d0_significance = impact.d0_significance
+            own.z0_significance = impact.z0_significance
+            own.missing_hits = 0.5 * min(most_hits - impact.n_vertex_hits, 4)
+            own.in_primary, own.in_v0 = source.in_primary[first + index], impact.in_v0
+        _place_tracks(
+            tracks, links[row], primary, vertices, members, out.tracks[row], out.paths[row]
+        )
 
-    summary = out.jets[row]
-    summary[0], summary[1] = squash(jet.energy), squash(math.hypot(jet.px, jet.py))
-    summary[2], summary[3] = squash(mass(plus(AT_REST, jet))), 0.1 * n_tracks
-    summary[4] = min(charged / jet.energy, 2.0)
-    summary[5] = squash(math.sqrt(primary.cov[0] + primary.cov[2]) / (5 * MICRON))
-    summary[6] = most_hits >= 0
+        summary.energy, summary.pt = jet.energy, math.sqrt(jet.px**2 + jet.py**2)
+        summary.mass, summary.n_tracks = mass(plus(AT_REST, jet)), 0.1 * n_tracks
+        summary.charged_share, summary.has_hits = min(charged / jet.energy, 2.0), most_hits >= 0
+        summary.primary_error = math.sqrt(primary.cov[0] + primary.cov[2])
 
-    neutrals, n_neutrals = source.neutrals.rows[source.neutrals.offsets[event] :], 0
-    for index in source.neutral_links.indices[within(source.neutral_links.offsets, number)]:
-        if is_valid(neutrals[index]):
-            n_neutrals = _rank(index, neutrals[index].energy, slots, keys, n_neutrals, MAX_NEUTRALS)
-    for k in range(n_neutrals):
-        _describe_neutral(neutrals[slots[k]], frame, out.neutrals[row, k])
+        neutrals, n_neutrals = source.neutrals.rows[source.neutrals.offsets[event] :], 0
+        for k in range(
+            source.neutral_links.offsets[number], source.neutral_links.offsets[number + 1]
+        ):
+            index = source.neutral_links.indices[k]
+            if is_valid(neutrals[index]):
+                energy = neutrals[index].energy
+                n_neutrals = _rank(index, energy, slots, keys, n_neutrals, MAX_NEUTRALS)
+        for k in range(n_neutrals):
+            _describe_neutral(neutrals[slots[k]], frame, out.neutrals[row, k])
 
 
 @inline
@@ -172,33 +199,35 @@ def _rank(item: int, key: float, items: Array, keys: Array, size: int, limit: in
 
 
 @inline
-def _separation(a: Vector, b: Vector) -> float:
-    """The angle between two directions, as a squashed chord."""
-    return squash(200.0 * norm(shifted(a, -1.0, b)))
+def _chord(a: Vector, b: Vector) -> float:
+    """Near enough the angle between two directions."""
+    return norm(shifted(a, -1.0, b))
 
 
 @helper
 def _describe_vertices(
-    tracks: Array, primary: Row, vertices: Array, members: Array, jet: Row, out: Array
+    tracks: Array, primary: Row, vertices: Array, members: Array, jet: Row, out: Row
 ) -> _Frame:
     axis, total = unit(momentum(jet)), AT_REST
     if not len(vertices):
         return _Frame(jet.energy, axis, axis, 0.0, total)
     for vertex in vertices:
-        out[7 if vertex.size > 1 else 8] += 1.0
+        out.n_vertices += vertex.size > 1
+        out.n_pseudo_vertices += vertex.size <= 1
         for index in members[span(vertex)]:
             total = plus(total, tracks[index])
     first, last = vertices[0], vertices[-1]
-    out[9], out[10] = squash(mass(total)), squash(corrected_mass(first, primary, total))
-    for k in range(min(len(vertices), 2)):
-        vertex, own = last if k else first, out[11 + 7 * k :]
-        p4 = summed(tracks, members[span(vertex)])
-        distance, significance, pointing = decay_of(vertex, primary, p4)
-        own[0], own[1] = squash(mass(p4)), squash(corrected_mass(vertex, primary, p4))
-        own[2], own[3] = squash(distance / (50 * MICRON)), squash(significance)
-        own[4], own[5] = squash(200.0 * pointing), min(p4[3] / jet.energy, 2.0)
-        own[6] = squash(vertex.size)
-    out[25] = squash(decay_of(last, first, total)[1])
+    out.vertex_mass, out.vertex_corrected_mass = mass(total), corrected_mass(first, primary, total)
+    p4 = summed(tracks, members[span(first)])
+    out.first_mass, out.first_corrected_mass = mass(p4), corrected_mass(first, primary, p4)
+    out.first_distance, out.first_significance, out.first_pointing = decay_of(first, primary, p4)
+    out.first_share, out.first_n_tracks = min(p4[3] / jet.energy, 2.0), first.size
+    if len(vertices) > 1:
+        p4 = summed(tracks, members[span(last)])
+        out.last_mass, out.last_corrected_mass = mass(p4), corrected_mass(last, primary, p4)
+        out.last_distance, out.last_significance, out.last_pointing = decay_of(last, primary, p4)
+        out.last_share, out.last_n_tracks = min(p4[3] / jet.energy, 2.0), last.size
+        out.cascade_significance = decay_of(last, first, total)[1]
     line = flight(first, primary)
     return _Frame(jet.energy, axis, unit(line), norm(line), total)
 
@@ -214,74 +243,83 @@ def _offset(r: Residual, primary: Row, direction: Vector) -> tuple[float, float]
 
 @inline
 def _waist(variance: float, covariance: float, slope: float) -> tuple[float, float, float]:
-    """A `PATH`'s least variance, slope and waist, from the errors at the primary vertex."""
+    """A `Path`'s least variance, slope and waist, from the errors at the primary vertex."""
     waist = covariance / slope if slope > 0.0 else 0.0
     return max(variance - waist * covariance, 1e-3 * variance), slope, waist
 
 
-@helper
-def _describe_track(track: Row, primary: Row, frame: _Frame, out: Array, path: Row) -> None:
+@inline
+def _describe_track(track: Row, primary: Row, frame: _Frame, out: Row, path: Row) -> None:
     r = residual(track, position(primary))
     cos, sin, dip = r.gradient_across[1], -r.gradient_across[0], track.tan_lambda
     path.across, path.z, path.cos, path.sin, path.dip = -r.across, -r.along_z, cos, sin, dip
-    path.omega, path.pt, path.charge = track.omega, track.pt, track.charge
+    path.omega, path.pt, path.charge, path.vertex = track.omega, track.pt, track.charge, -1
     path.var_across, path.slope_across, path.waist_across = _waist(
         r.var_across, r.cov_azimuth[0], track.cov[2]
     )
     path.var_z, path.slope_z, path.waist_z = _waist(r.var_z, r.cov_dip[1], track.cov[14])
+    out.d0_error, out.z0_error = math.sqrt(r.var_across), math.sqrt(r.var_z / (1.0 + dip * dip))
+    out.charge, out.is_muon, out.is_electron = track.charge, track.is_muon, track.is_electron
 
     direction, p = unit((cos, sin, dip)), norm(momentum(track))
     normal = cross(direction, frame.axis)
-    sine, forward = norm(normal), p * dot(direction, frame.axis)
-    out[0], out[1] = squash(100.0 * p / frame.energy), squash(4.0 * p)
-    out[2], out[3] = _separation(direction, frame.axis), squash(5.0 * p * sine)
-    out[4], out[5] = squash(forward / (p * sine + 0.14)), squash(abs(dip))
+    sine, side = norm(normal), unit(normal)
+    out.share, out.momentum, out.dip = p / frame.energy, p, abs(dip)
+    out.angle, out.pt_to_jet = _chord(direction, frame.axis), p * sine
+    out.rapidity = p * dot(direction, frame.axis) / (p * sine + 0.14)
 
-    side = unit(normal)
     toward, toward_sigmas = _offset(r, primary, cross(side, direction))
     beside, beside_sigmas = _offset(r, primary, side)
     path.significance = both = math.sqrt(toward_sigmas**2 + beside_sigmas**2)
-    out[8], out[9] = squash(math.copysign(both, toward)), 1.0 / (1.0 + (both * both / 8.0) ** 2)
-    out[10], out[11] = squash(toward / (10 * MICRON)), squash(toward_sigmas)
-    out[12], out[13] = squash(abs(beside) / (10 * MICRON)), squash(abs(beside_sigmas))
-    out[14] = squash(toward / (sine + 1e-3) / (50 * MICRON))
+    out.significance = math.copysign(both, toward)
+    out.promptness = 1.0 / (1.0 + (both * both / 8.0) ** 2) if both >= 0.0 else 0.0
+    out.toward_jet, out.toward_jet_significance = toward, toward_sigmas
+    out.beside_jet, out.beside_jet_significance = abs(beside), abs(beside_sigmas)
+    out.jet_crossing = toward / (sine + 1e-3)
     if frame.distance:
         normal = cross(direction, frame.flight)
         sine, side = norm(normal), unit(normal)
-        crossing = _offset(r, primary, cross(side, direction))[0] / (sine + 1e-4)
-        out[15] = squash(4.0 * crossing / frame.distance)
-        out[16], out[17] = squash(abs(_offset(r, primary, side)[1])), squash(5.0 * p * sine)
-
-    out[18] = squash(math.sqrt(r.var_across) / (2 * MICRON))
-    out[19] = squash(math.sqrt(r.var_z / (1.0 + dip * dip)) / (2 * MICRON))
-    out[20], out[21], out[22] = track.charge, track.is_muon, track.is_electron
+        toward = _offset(r, primary, cross(side, direction))[0]
+        out.flight_crossing = toward / ((sine + 1e-4) * frame.distance)
+        out.beside_flight_significance = abs(_offset(r, primary, side)[1])
+        out.pt_to_flight = p * sine
 
 
 @helper
-def _place_track(
-    tracks: Array, index: int, primary: Row, vertices: Array, members: Array, out: Array, path: Row
+def _place_tracks(
+    tracks: Array,
+    links: Array,
+    primary: Row,
+    vertices: Array,
+    members: Array,
+    out: Array,
+    paths: Array,
 ) -> None:
-    """How a track stands to the jet's vertices."""
-    path.vertex = -1
+    """How a jet's tracks stand to its vertices."""
     for number in range(len(vertices)):
         vertex = vertices[number]
-        for member in members[span(vertex)]:
-            if member == index:
-                path.vertex = number
-                out[26 if vertex.size > 1 else 27] = 1.0
-                out[28] = squash(mass(summed(tracks, members[span(vertex)])))
-                out[29] = squash(norm(flight(vertex, primary)) / (50 * MICRON))
-    for k in range(min(len(vertices), 2)):
-        out[30 + k] = squash(1.0 + track_chi2(tracks[index], position(vertices[-k])))
+        own = members[span(vertex)]
+        vertex_mass, distance = mass(summed(tracks, own)), norm(flight(vertex, primary))
+        for k in range(len(links)):
+            # The 1 sets a perfect fit apart from a missing vertex.
+            if number == 0:
+                out[k].first_vertex_chi2 = 1.0 + track_chi2(tracks[links[k]], position(vertex))
+            elif number == len(vertices) - 1:
+                out[k].last_vertex_chi2 = 1.0 + track_chi2(tracks[links[k]], position(vertex))
+            for member in range(len(own)):
+                if own[member] == links[k]:
+                    paths[k].vertex = number
+                    out[k].in_vertex, out[k].in_pseudo_vertex = len(own) > 1, len(own) == 1
+                    out[k].vertex_mass, out[k].vertex_distance = vertex_mass, distance
 
 
 @inline
-def _describe_neutral(neutral: Row, frame: _Frame, out: Array) -> None:
+def _describe_neutral(neutral: Row, frame: _Frame, out: Row) -> None:
     direction = unit(momentum(neutral))
-    out[0], out[1] = 1.0, squash(100.0 * neutral.energy / frame.energy)
-    out[2] = _separation(direction, frame.axis)
+    out.present, out.share = 1.0, neutral.energy / frame.energy
+    out.angle = _chord(direction, frame.axis)
     if frame.distance:
-        out[3] = _separation(direction, frame.flight)
-        out[4] = squash(5.0 * neutral.energy * norm(cross(direction, frame.flight)))
+        out.angle_to_flight = _chord(direction, frame.flight)
+        out.pt_to_flight = neutral.energy * norm(cross(direction, frame.flight))
         product = frame.decay[3] - dot(spatial(frame.decay), direction)
-        out[5] = squash(4.0 * math.sqrt(abs(2.0 * neutral.energy * product)))
+        out.added_mass = math.sqrt(abs(2.0 * neutral.energy * product))

@@ -12,43 +12,97 @@ from flavtag._jit import Array, inline
 MAX_TRACKS, MAX_NEUTRALS = 40, 10  # the most energetic of a jet
 MICRON = 1e-3  # mm
 
-_FLIGHT = ("mass", "corrected_mass", "distance", "significance", "pointing", "share", "n_tracks")
-NAMES = {
-    "jets": (
-        *("energy", "pt", "mass", "n_tracks", "charged_share", "primary_error", "has_hits"),
-        *("n_vertices", "n_pseudo_vertices", "vertex_mass", "vertex_corrected_mass"),
-        *(f"{which}_{name}" for which in ("first", "last") for name in _FLIGHT),
-        "cascade_significance",
-    ),
-    "tracks": (
-        *("share", "momentum", "angle", "pt_to_jet", "rapidity", "dip"),
-        *("d0_significance", "z0_significance", "significance", "promptness"),
-        *("toward_jet", "toward_jet_significance", "beside_jet", "beside_jet_significance"),
-        *("jet_crossing", "flight_crossing", "beside_flight_significance", "pt_to_flight"),
-        *("d0_error", "z0_error", "charge", "is_muon", "is_electron", "missing_hits"),
-        *("in_primary", "in_v0", "in_vertex", "in_pseudo_vertex", "vertex_mass", "vertex_distance"),
-        *("first_vertex_chi2", "last_vertex_chi2"),
-    ),
-    "pairs": (
-        *("chi2", "meets", "along_jet", "off_jet", "significance", "decay_likeness", "radius"),
-        *("mass", "opening", "is_neutral", "pointing", "missing_pt", "near_k_short"),
-        *("near_lambda", "lesser_significance", "same_vertex"),
-    ),
-    "neutrals": ("present", "share", "angle", "angle_to_flight", "pt_to_flight", "added_mass"),
+_PLAIN = 0.0
+_DECAY = {
+    **{"mass": 1.0, "corrected_mass": 1.0, "distance": 50 * MICRON, "significance": 1.0},
+    **{"pointing": 0.005, "share": _PLAIN, "n_tracks": 1.0},
+}
+# Each input is `squash(value / unit)`, or the plain value. Units are GeV, mm and rad.
+UNITS = {
+    "jets": {
+        **{"energy": 1.0, "pt": 1.0, "mass": 1.0, "n_tracks": _PLAIN, "charged_share": _PLAIN},
+        **{"primary_error": 5 * MICRON, "has_hits": _PLAIN},
+        **{"n_vertices": _PLAIN, "n_pseudo_vertices": _PLAIN},
+        **{"vertex_mass": 1.0, "vertex_corrected_mass": 1.0},
+        **{f"{which}_{name}": _DECAY[name] for which in ("first", "last") for name in _DECAY},
+        "cascade_significance": 1.0,
+    },
+    "tracks": {
+        **{"share": 0.01, "momentum": 0.25, "angle": 0.005, "pt_to_jet": 0.2, "rapidity": 1.0},
+        **{"dip": 1.0, "d0_significance": 1.0, "z0_significance": 1.0, "significance": 1.0},
+        **{"promptness": _PLAIN, "toward_jet": 10 * MICRON, "toward_jet_significance": 1.0},
+        **{"beside_jet": 10 * MICRON, "beside_jet_significance": 1.0, "jet_crossing": 50 * MICRON},
+        **{"flight_crossing": 0.25, "beside_flight_significance": 1.0, "pt_to_flight": 0.2},
+        **{"d0_error": 2 * MICRON, "z0_error": 2 * MICRON},
+        **dict.fromkeys(("charge", "is_muon", "is_electron", "missing_hits"), _PLAIN),
+        **dict.fromkeys(("in_primary", "in_v0", "in_vertex", "in_pseudo_vertex"), _PLAIN),
+        **{"vertex_mass": 1.0, "vertex_distance": 50 * MICRON},
+        **{"first_vertex_chi2": 1.0, "last_vertex_chi2": 1.0},
+    },
+    "neutrals": {
+        **{"present": _PLAIN, "share": 0.01, "angle": 0.005},
+        **{"angle_to_flight": 0.005, "pt_to_flight": 0.2, "added_mass": 0.25},
+    },
 }
 
-# A track near the primary vertex, which is the origin. Each variance is least after some path, and
-# grows from there as `slope * (path - waist) ** 2`.
-PATH = np.dtype(
-    [
-        (name, "f4")
-        for name in (
-            *("across", "z", "cos", "sin", "dip", "omega", "pt", "charge"),
-            *("var_across", "slope_across", "waist_across", "var_z", "slope_z", "waist_z"),
-            *("significance", "vertex"),  # the number of its vertex in the jet, or -1
-        )
-    ]
-)
+
+class Pair(NamedTuple):
+    """The inputs for two tracks, at the vertex that they would make."""
+
+    chi2: float
+    meets: float
+    along_jet: float
+    off_jet: float
+    significance: float
+    decay_likeness: float
+    radius: float
+    mass: float
+    opening: float
+    is_neutral: float
+    pointing: float
+    missing_pt: float
+    near_k_short: float
+    near_lambda: float
+    lesser_significance: float
+    same_vertex: float
+
+
+NAMES = {
+    **{group: tuple(UNITS[group]) for group in ("jets", "tracks")},
+    "pairs": Pair._fields,
+    "neutrals": tuple(UNITS["neutrals"]),
+}
+
+
+class Path(NamedTuple):
+    """A track near the primary vertex, which is the origin.
+
+    Each variance is least after some path, and grows from there as slope x (path - waist)^2.
+    """
+
+    across: float
+    z: float
+    cos: float
+    sin: float
+    dip: float
+    omega: float
+    pt: float
+    charge: float
+    var_across: float
+    slope_across: float
+    waist_across: float
+    var_z: float
+    slope_z: float
+    waist_z: float
+    significance: float
+    vertex: float  # the number of its vertex in the jet, or -1
+
+
+def row_dtype(names: tuple[str, ...]) -> np.dtype[np.void]:
+    return np.dtype([(name, "f4") for name in names], align=True)
+
+
+PATH = row_dtype(Path._fields)
 
 
 class Batch(NamedTuple):

@@ -13,7 +13,7 @@ import numpy as np
 from flavtag._jit import Array, Row, helper, inline, kernel
 from flavtag._maths import Vector, cross, dot, norm, shifted
 from flavtag.records.masses import K_SHORT_MASS, LAMBDA_MASS, PION_MASS, PROTON_MASS
-from flavtag.tagging.network.layout import MICRON, NAMES, PATH, Batch, squash
+from flavtag.tagging.network.layout import MICRON, NAMES, PATH, Batch, Pair, Path, squash
 
 _N_FEATURES, _N_PATH = len(NAMES["pairs"]), len(PATH)
 _LANES = 64
@@ -71,27 +71,6 @@ def _fill_pairs(paths: Array, axes: Array, blocks: Array, out: Array) -> None:
                     lane = 0
 
 
-class _Path(NamedTuple):
-    """A `PATH`."""
-
-    across: float
-    z: float
-    cos: float
-    sin: float
-    dip: float
-    omega: float
-    pt: float
-    charge: float
-    var_across: float
-    slope_across: float
-    waist_across: float
-    var_z: float
-    slope_z: float
-    waist_z: float
-    significance: float
-    vertex: float
-
-
 @inline
 def _four(values: Array, start: int, lane: int) -> tuple[float, float, float, float]:
     k = start * _LANES + lane
@@ -104,9 +83,15 @@ def _four(values: Array, start: int, lane: int) -> tuple[float, float, float, fl
 
 
 @inline
-def _path(values: Array, lane: int) -> _Path:
+def _put_four(values: Array, start: int, lane: int, four: tuple[float, ...]) -> None:
+    k = start * _LANES + lane
+    values[k], values[k + _LANES], values[k + 2 * _LANES], values[k + 3 * _LANES] = four
+
+
+@inline
+def _path(values: Array, lane: int) -> Path:
     position = _four(values, 0, lane) + _four(values, 4, lane)
-    return _Path(*position, *_four(values, 8, lane), *_four(values, 12, lane))
+    return Path(*position, *_four(values, 8, lane), *_four(values, 12, lane))
 
 
 class _Point(NamedTuple):
@@ -120,7 +105,7 @@ class _Point(NamedTuple):
 
 
 @inline
-def _follow(path: _Path, arc: float) -> _Point:
+def _follow(path: Path, arc: float) -> _Point:
     """`helix.point_at`, with series for the sine and cosine."""
     reach = _MAX_TURN / (abs(path.omega) + _MAX_TURN / _MAX_PATH)
     arc = reach if arc > reach else (arc if arc > -reach else -reach)
@@ -194,7 +179,6 @@ def _peak(offset: float) -> float:
 
 @helper
 def _solve_block(block: Row) -> None:
-    out = block.features
     for lane in range(_LANES):
         first, second = _path(block.first, lane), _path(block.second, lane)
         jet = _four(block.axes, 0, lane)
@@ -214,23 +198,31 @@ def _solve_block(block: Row) -> None:
         mass = _mass(p_a, PION_MASS, p_b, PION_MASS)
         as_lambda = _mass(p_a, PION_MASS, p_b, PROTON_MASS)  # the second track is the faster one
         is_neutral = 1.0 if first.charge * second.charge < 0.0 else 0.0
+        same_vertex = 1.0 if (first.vertex == second.vertex) & (first.vertex >= 0.0) else 0.0
         meets = _peak(met.chi2 * 0.25)
         lesser = min(first.significance, second.significance)
         opening = math.sqrt(abs(1.0 - dot(p_a, p_b) / math.sqrt(dot(p_a, p_a) * dot(p_b, p_b))))
 
-        out[lane] = squash(met.chi2)
-        out[1 * _LANES + lane] = meets
-        out[2 * _LANES + lane] = squash(along * (1 / (50 * MICRON)))
-        out[3 * _LANES + lane] = squash(norm(cross(point, axis)) * (1 / (10 * MICRON)))
-        out[4 * _LANES + lane] = squash(significance)
-        out[5 * _LANES + lane] = meets * squash(significance) * (1.0 - _peak(lesser * 0.4))
-        out[6 * _LANES + lane] = squash(math.sqrt(point[0] * point[0] + point[1] * point[1]) * 0.2)
-        out[7 * _LANES + lane] = squash((mass - 2 * PION_MASS) * 4.0)
-        out[8 * _LANES + lane] = squash(opening * 200.0)
-        out[9 * _LANES + lane] = is_neutral
-        out[10 * _LANES + lane] = squash(300.0 * missing_pt / norm(total))
-        out[11 * _LANES + lane] = squash(missing_pt * 20.0)
-        out[12 * _LANES + lane] = is_neutral * _peak((mass - K_SHORT_MASS) * 100.0)
-        out[13 * _LANES + lane] = is_neutral * _peak((as_lambda - LAMBDA_MASS) * 200.0)
-        out[14 * _LANES + lane] = squash(lesser)
-        out[15 * _LANES + lane] = (first.vertex == second.vertex) & (first.vertex >= 0)
+        pair = Pair(
+            chi2=squash(met.chi2),
+            meets=meets,
+            along_jet=squash(along * (1 / (50 * MICRON))),
+            off_jet=squash(norm(cross(point, axis)) * (1 / (10 * MICRON))),
+            significance=squash(significance),
+            decay_likeness=meets * squash(significance) * (1.0 - _peak(lesser * 0.4)),
+            radius=squash(math.sqrt(point[0] * point[0] + point[1] * point[1]) * 0.2),
+            mass=squash((mass - 2 * PION_MASS) * 4.0),
+            opening=squash(opening * 200.0),
+            is_neutral=is_neutral,
+            pointing=squash(300.0 * missing_pt / norm(total)),
+            missing_pt=squash(missing_pt * 20.0),
+            near_k_short=is_neutral * _peak((mass - K_SHORT_MASS) * 100.0),
+            near_lambda=is_neutral * _peak((as_lambda - LAMBDA_MASS) * 200.0),
+            lesser_significance=squash(lesser),
+            same_vertex=same_vertex,
+        )
+        # A loop here would keep the outer one out of the vector units.
+        _put_four(block.features, 0, lane, pair[:4])
+        _put_four(block.features, 4, lane, pair[4:8])
+        _put_four(block.features, 8, lane, pair[8:12])
+        _put_four(block.features, 12, lane, pair[12:])
