@@ -29,6 +29,7 @@ $(VENV)/.base: pyproject.toml
 	touch $@
 
 $(VENV)/.all: $(VENV)/.base
+	$(INSTALL) torch==2.13.0
 	$(INSTALL) --editable '.[all]'
 	touch $@
 

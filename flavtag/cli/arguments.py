@@ -157,6 +157,26 @@ def parser() -> argparse.ArgumentParser:
     _add_reconstruction(evaluate)
     _add_flavors(evaluate)
     _add_tagger(evaluate)
+    add = evaluate.add_argument
+    add(
+        "--compare",
+        action="append",
+        default=[],
+        metavar="TAGGER|NAME=B[,C]",
+        help="another tagger, or the jets' fields with its b and c scores; may be repeated",
+    )
+    add(
+        "--scores",
+        type=Path,
+        metavar="TABLE",
+        help="take those fields from this Parquet or ROOT table, with the rows of `flavtag export`",
+    )
+
+    export = command("export", "write each jet with its tracks, to train a tagger elsewhere")
+    export.add_argument("-o", "--output", type=Path, required=True, metavar="JETS.parquet")
+    _add_reconstruction(export)
+    _add_flavors(export)
+    _add_tagger(export)
 
     summary = "measure efficiencies, mistag rates and scale factors from data and simulation"
     add = command("calibrate", summary).add_argument

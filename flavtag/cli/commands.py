@@ -2,7 +2,7 @@
 
 import time
 from argparse import Namespace
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import closing
 from pathlib import Path
 
@@ -11,13 +11,14 @@ import awkward as ak
 import flavtag
 from flavtag._files import check_writable, replacing
 from flavtag.cli import console, inputs
+from flavtag.cli.comparing import Comparison
 from flavtag.cli.folder import Folder, is_folder, settings_digest
 from flavtag.cli.pipeline import Pipeline
 from flavtag.cli.settings import CHAIN_OPTIONS, read_text
 from flavtag.errors import FlavtagError
 from flavtag.io import check_destination
 from flavtag.io.locations import is_url
-from flavtag.tagging import Evaluation, TrainingSettings
+from flavtag.tagging import Evaluation, TrainingSettings, mistag_comparison, training_arrays
 from flavtag.tagging.api import PAPERS_TAGGER
 from flavtag.tagging.report import format_mistags
 from flavtag.tagging.roc import Mistag
@@ -83,10 +84,28 @@ def _files(count: int) -> str:
 def evaluate(arguments: Namespace) -> None:
     _check_plot(arguments.output)
     with Pipeline(arguments, tagging=True, reuse=True) as pipeline:
-        evaluation = flavtag.evaluate(pipeline)
+        comparison = Comparison(arguments.compare, arguments.scores)
+        evaluation = flavtag.evaluate(comparison.watching(pipeline))
     pipeline.report_flags()
+    taggers = comparison.evaluations(evaluation)
     print()
-    _report(evaluation, arguments.output)
+    _report(evaluation, arguments.output, taggers if len(taggers) > 1 else None)
+
+
+def export(arguments: Namespace) -> None:
+    check_writable(arguments.output)
+    if arguments.output.suffix.lower() != ".parquet":
+        raise FlavtagError(
+            f"the arrays go in a Parquet file: name it so, unlike {arguments.output}"
+        )
+    with (
+        Pipeline(arguments, tagging=True, reuse=True) as pipeline,
+        replacing(arguments.output) as temporary,
+    ):
+        # Plain Arrow types, since other programs read this file.
+        ak.to_parquet_row_groups(map(training_arrays, pipeline), temporary, extensionarray=False)
+    pipeline.report_flags()
+    print(f"Wrote the jets of {pipeline.n_events} events to {arguments.output}")
 
 
 def simulate(arguments: Namespace) -> None:
@@ -185,9 +204,15 @@ def _check_plot(path: Path) -> None:
         )
 
 
-def _report(evaluation: Evaluation, plot_path: Path) -> None:
+def _report(
+    evaluation: Evaluation, plot_path: Path, taggers: Mapping[str, Evaluation] | None = None
+) -> None:
     print(evaluation)
     if curves := evaluation.rocs():
+        if taggers:
+            print(f"\n{mistag_comparison(taggers)}")
+        plot = flavtag.plot
+        figure = plot.comparison_figure(taggers) if taggers else plot.roc_figure(curves)
         with replacing(plot_path) as temporary:
-            flavtag.plot.roc_figure(curves).savefig(temporary, dpi=120)
+            figure.savefig(temporary, dpi=120)
         print(f"\nWrote the ROC curves to {plot_path}")

@@ -14,7 +14,7 @@ from flavtag.plot.efficiencies import (
 )
 from flavtag.plot.mass_fits import plot_template_fit, plot_templates
 from flavtag.plot.measurements import plot_measurement, plot_measurements, plot_uncertainties
-from flavtag.plot.roc_curves import plot_roc, plot_rocs, roc_figure
+from flavtag.plot.roc_curves import comparison_figure, plot_roc, plot_rocs, roc_figure
 from flavtag.plot.style import COLORS, panels
 from flavtag.plot.vertices import (
     plot_confusion,
@@ -28,6 +28,7 @@ __all__ = [
     "COLORS",
     "calibration_figure",
     "calibration_figures",
+    "comparison_figure",
     "flavor_figure",
     "panels",
     "plot_by_flavor",

@@ -20,6 +20,7 @@ Curves: TypeAlias = Mapping[tuple[str, str], Roc]  # by (signal, background)
 _MAX_POINTS = 500
 _FEW_POINTS = 25  # a score with no more values than this gets markers, as only those can be reached
 _MIN_JETS_FOR_SCALE = 10  # a ratio of fewer passing jets does not set the panel's range
+_FIRST_EFFICIENCY = {"b": 0.5, "c": 0.2}
 _MARKED = {"marker": "o", "ms": 4}
 _FAR = 1e30  # stands for infinity, which a band cannot reach
 
@@ -183,6 +184,21 @@ def roc_figure(
         style.add_legend(
             ax, handles=handles, title=f"{style.literal(tagged)} tag", loc="upper left"
         )
+    return figure
+
+
+def comparison_figure(taggers: Mapping[str, Evaluation | Curves]) -> Figure:
+    """`plot_rocs` for the b tag, and for the c tag among the taggers that have one."""
+    curves = {name: _curves(each) for name, each in taggers.items()}
+    having = {
+        signal: {name: own for name, own in curves.items() if any(signal == s for s, _ in own)}
+        for signal in ("b", "c")
+    }
+    if not (having := {signal: own for signal, own in having.items() if own}):
+        raise FlavtagError("there is no curve to draw: it needs b or c jets, and another flavour")
+    figure, axes = style.panels(len(having), n_ratios=2, figure=style.Picture())
+    for ax, (signal, own) in zip(axes, having.items(), strict=True):
+        plot_rocs(own, ax, signal=signal, min_efficiency=_FIRST_EFFICIENCY[signal])
     return figure
 
 

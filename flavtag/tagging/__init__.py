@@ -3,8 +3,14 @@
 from flavtag._tables import Table
 from flavtag.tagging import papers
 from flavtag.tagging.api import load_tagger, tag, train
+from flavtag.tagging.arrays import training_arrays
 from flavtag.tagging.base import Tagger, TrainingSettings
-from flavtag.tagging.comparison import efficiencies_at, efficiency_table, fraction_scan
+from flavtag.tagging.comparison import (
+    efficiencies_at,
+    efficiency_table,
+    fraction_scan,
+    mistag_comparison,
+)
 from flavtag.tagging.evaluation import Evaluation, evaluate, evaluate_scores
 from flavtag.tagging.histograms import category_hist, data_ratio, flavor_hist, plain_hist
 from flavtag.tagging.mva.jlip import TrackCategories, fit_resolution_functions
@@ -42,6 +48,7 @@ __all__ = [
     "input_hists",
     "load_tagger",
     "match_vertices",
+    "mistag_comparison",
     "papers",
     "plain_hist",
     "primary_residuals",
@@ -50,5 +57,6 @@ __all__ = [
     "tag",
     "track_destinations",
     "train",
+    "training_arrays",
     "v0_peak",
 ]

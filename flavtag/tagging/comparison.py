@@ -9,6 +9,7 @@ from flavtag._tables import Table
 from flavtag.errors import FlavtagError
 from flavtag.tagging.evaluation import Evaluation
 from flavtag.tagging.rates import Rates
+from flavtag.tagging.roc import WORKING_POINTS, Roc
 from flavtag.truth import FLAVORS
 
 _N_RESAMPLINGS = 100
@@ -79,6 +80,31 @@ def efficiency_table(
     ]
     title = f"b efficiency at {100 * mistag:g}% {background}-jet mistag, %"
     return Table(title, ["efficiency", f"behind {first}"], rows)
+
+
+def mistag_comparison(taggers: Mapping[str, Evaluation]) -> Table:
+    """Named taggers' mistag rates side by side, at the same efficiencies.
+
+    The errors are those of the background jets at a fixed cut.
+    """
+    curves = {name: evaluation.rocs() for name, evaluation in taggers.items()}
+
+    def cell(curve: Roc | None, efficiency: float) -> str:
+        rate, low, high = curve.mistag_at(efficiency) if curve else [np.nan] * 3
+        return "-" if np.isnan(rate) else f"{100 * rate:.3f} ± {50 * (high - low):.3f}"
+
+    pairs = dict.fromkeys(pair for own in curves.values() for pair in own)
+    rows = [
+        (
+            f"{efficiency:.0%} {signal}: {other}",
+            [cell(own.get((signal, other)), efficiency) for own in curves.values()],
+        )
+        for signal, efficiencies in WORKING_POINTS.items()
+        for efficiency in efficiencies
+        for other in FLAVORS
+        if (signal, other) in pairs
+    ]
+    return Table("Mistag rates, %", list(taggers), rows)
 
 
 class FractionScan(NamedTuple):

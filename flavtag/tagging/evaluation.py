@@ -243,13 +243,19 @@ class Evaluation:
                 yield Table(f"Taggable jets that pass, %, by {title}", bins, rows)
 
 
-def evaluate(tagged: ak.Array | Iterable[ak.Array]) -> Evaluation:
-    """Measure the performance on tagged events with truth, given whole or in chunks."""
+def evaluate(
+    tagged: ak.Array | Iterable[ak.Array], *, b: str | None = None, c: str | None = None
+) -> Evaluation:
+    """Measure the performance on tagged events with truth, given whole or in chunks.
+
+    `b` and `c` name fields of the jets with another tagger's scores, to judge in place of ours.
+    """
+    named = {flavor: name for flavor, name in (("b", b), ("c", c)) if name is not None}
     parts, kinds, n_given = [], set(), 0
     track_counts, vertex_counts = _no_counts()
     for events in [tagged] if isinstance(tagged, ak.Array) else tagged:
         jets, fields = jets_of(events), flat.Columns(events, "events")
-        parts.append(_jet_columns(jets, fields, n_given))
+        parts.append(_jet_columns(jets, fields, n_given, named))
         n_given += len(jets)
         chain = chain_of(jets)
         kinds.add((chain, *parts[-1]))
@@ -268,6 +274,7 @@ def evaluate(tagged: ak.Array | Iterable[ak.Array]) -> Evaluation:
         name: columns.pop(name) for name in ("b", "c") if name in columns
     }
     counts = {"track_counts": track_counts, "vertex_counts": vertex_counts}
+    points = {} if named else points
     return Evaluation(chain, scores, operating_points=points, n_given=n_given, **columns, **counts)
 
 
@@ -309,9 +316,24 @@ def _no_counts() -> tuple[np.ndarray, np.ndarray]:
     return np.zeros(shapes[0], np.int64), np.zeros(shapes[1], np.int64)
 
 
-def _jet_columns(jets: flat.Collection, events: flat.Columns, start: int) -> dict[str, np.ndarray]:
-    if "prob_b" not in jets:
+def score_field(jets: flat.Columns, name: str) -> np.ndarray:
+    """One number for each jet. A dot in the name leads into a record, as in scores.jlip."""
+    group, dot, rest = name.partition(".")
+    if dot and name not in jets:
+        return score_field(flat.Columns(jets[group], f"the jets' {group}"), rest)
+    if jets[name].fields or jets[name].purelist_depth != 1 or jets[name].parameter("__array__"):
+        raise FlavtagError(f"{name} must hold one number for each jet")
+    return jets.floats(name)
+
+
+def _jet_columns(
+    jets: flat.Collection, events: flat.Columns, start: int, named: Mapping[str, str]
+) -> dict[str, np.ndarray]:
+    if not named and "prob_b" not in jets:
         raise FlavtagError("these jets have no scores: call flavtag.tag first")
+    scores = {flavor: score_field(jets, name) for flavor, name in named.items()} or {
+        f: flat.numbers(jets[f"prob_{f}"], np.float32) for f in "bc" if f"prob_{f}" in jets
+    }
     if "true_flavor" not in jets:
         raise FlavtagError(
             "evaluation needs jets with a true_flavor: "
@@ -319,7 +341,7 @@ def _jet_columns(jets: flat.Collection, events: flat.Columns, start: int) -> dic
         )
     rows = momentum_rows(jets)
     columns = {
-        **{f: flat.numbers(jets[f"prob_{f}"], np.float32) for f in "bc" if f"prob_{f}" in jets},
+        **scores,
         "flavors": flat.numbers(jets["true_flavor"], np.int8, -1),
         "weights": events.optional("weight", np.float64, 1.0)[flat.parents(jets.offsets)],
         "pt": np.hypot(rows["px"], rows["py"]),

@@ -54,40 +54,51 @@ class _Group(NamedTuple):
 
 
 def operating_point_explorer(
-    tagged: ak.Array | Evaluation, **start: Any
+    tagged: ak.Array | Evaluation | Mapping[str, ak.Array | Evaluation], **start: Any
 ) -> "OperatingPointExplorer":
     """Move a cut on a score, and see the efficiencies, the purity and the point on the ROC curve.
 
-    Without truth it shows the share of jets that pass, and the D0 chain's negative tags. Keywords
-    set the controls: `tag` ("b" or "c"), `min_pt`, `max_abs_eta`, `mix`, `weighted`, and one of
+    Give several taggers' results by name to switch between them at the same efficiency. Without
+    truth it shows the share of jets that pass, and the negative tags of `mva-bl`. Keywords set the
+    controls: `tagger`, `tag` ("b" or "c"), `min_pt`, `max_abs_eta`, `mix`, `weighted`, and one of
     `cut`, `efficiency` and `point`, the name of one of the tagger's operating points.
     """
+    named = tagged if isinstance(tagged, Mapping) else {"": tagged}
+    return OperatingPointExplorer({str(k): _scored(each) for k, each in named.items()}, start)
+
+
+class _Scored(NamedTuple):
+    """One tagger's jets."""
+
+    jets: Evaluation
+    negative: Values | None
+
+
+def _scored(tagged: ak.Array | Evaluation) -> _Scored:
     if isinstance(tagged, Evaluation):
-        return OperatingPointExplorer(tagged, None, start)
+        return _Scored(tagged, None)
     jets, negative = jets_of(tagged), None
     if "true_flavor" not in jets:
         tagged = ak.with_field(tagged, _UNKNOWN, ("jets", "true_flavor"))
         if "negative" in jets:
-            twin = ak.with_field(tagged, tagged.jets.negative.prob_b, ("jets", "prob_b"))
-            negative = evaluate(twin).scores["b"]
-    return OperatingPointExplorer(evaluate(tagged), negative, start)
+            negative = evaluate(tagged, b="negative.prob_b").scores["b"]
+    return _Scored(evaluate(tagged), negative)
 
 
 class OperatingPointExplorer(Explorer):
     """Its `settings` are an `OperatingPoint`, and its `rates` the shares that pass."""
 
-    def __init__(self, jets: Evaluation, negative: Values | None, start: Mapping[str, Any]) -> None:
-        if not len(jets.flavors):
+    def __init__(self, taggers: Mapping[str, _Scored], start: Mapping[str, Any]) -> None:
+        every = [each.jets for each in taggers.values()]
+        if not every or not len(every[0].flavors):
             raise FlavtagError("there are no jets to explore")
+        if any(not np.array_equal(each.flavors, every[0].flavors) for each in every):
+            raise FlavtagError("the taggers must have scored the same jets")
         if len({"cut", "efficiency", "point"} & set(start)) > 1:
             raise FlavtagError("give only one of cut, efficiency and point")
-        self._jets, self._negative = jets, negative
+        self._taggers, jets = taggers, every[0]
         self._has_truth = bool(np.isin(jets.flavors, list(FLAVORS.values())).any())
-        low, high, step = _score_range(jets)
-        self._edges, self._is_probability = (
-            np.linspace(low, high, _N_BINS + 1),
-            (low, high) == (0, 1),
-        )
+        low, high, step = self._adopt(next(iter(taggers)))
         most_pt = float(np.ceil(jets.pt[np.isfinite(jets.pt)].max(initial=1.0)))
         self.rates: dict[str, Rate] = {}
         self._weighting = Weighting(
@@ -95,6 +106,7 @@ class OperatingPointExplorer(Explorer):
         )
         controls = {
             "weighted": self._weighting.control,
+            "tagger": choice("Tagger", list(taggers)),
             "tag": choice("Tag", [(f"{flavor} jets", flavor) for flavor in jets.scores]),
             "min_pt": slider("Jet pT [GeV]", 0.0, 0.0, most_pt, 1.0),
             "max_abs_eta": slider("Jet |η|", _ANY_ETA, 0.1, _ANY_ETA, 0.1, "At 5, all jets count"),
@@ -108,9 +120,9 @@ class OperatingPointExplorer(Explorer):
         for name in ("cut", "efficiency"):
             controls[name].layout.grid_area = "auto / span 2"
         cells = ["cut", "point", "tag", "efficiency", "mix", "min_pt", "max_abs_eta"]
-        cells += ["weighted"] * self._weighting.matters
-        unused = {"point"} if not jets.operating_points else set()
-        unused |= {"tag"} if len(jets.scores) == 1 else set()
+        cells += ["weighted"] * self._weighting.matters + ["tagger"] * (len(taggers) > 1)
+        unused = set() if any(each.operating_points for each in every) else {"point"}
+        unused |= {"tag"} if all(len(each.scores) == 1 for each in every) else set()
         unused |= set() if self._has_truth else {"efficiency", "mix"}
         unused |= {"min_pt"} if np.isnan(jets.pt).all() else set()
         unused |= {"max_abs_eta"} if np.isnan(jets.abs_eta).all() else set()
@@ -137,6 +149,33 @@ class OperatingPointExplorer(Explorer):
         ]
         is_signal = np.repeat([name == values["tag"] for name in groups], list(map(len, weights)))
         return rate_of(is_signal, np.concatenate(weights))
+
+    def _adopt(self, name: str) -> tuple[float, float, float]:
+        """Take one tagger's scores. Return their range, and a slider's step."""
+        self._jets, self._negative = self._taggers[name]
+        low, high, step = _score_range(self._jets)
+        self._edges, self._is_probability = (
+            np.linspace(low, high, _N_BINS + 1),
+            (low, high) == (0, 1),
+        )
+        return low, high, step
+
+    def _switch_tagger(self) -> None:
+        """A cut means something else to each tagger, so the named point or the efficiency stays."""
+        controls, before = self.controls, self._values()
+        low, high, controls["cut"].step = self._adopt(before["tagger"])
+        controls["cut"].min = min(low, controls["cut"].min)  # never above the maximum
+        controls["cut"].max, controls["cut"].min = high, low
+        scores, points = self._jets.scores, [_OWN_CUT, *self._jets.operating_points]
+        controls["tag"].options = [(f"{flavor} jets", flavor) for flavor in scores]
+        controls["tag"].value = before["tag"] if before["tag"] in scores else next(iter(scores))
+        controls["point"].options = points
+        controls["point"].value = before["point"] if before["point"] in points else _OWN_CUT
+        self._select()
+        if controls["point"].value != _OWN_CUT:
+            self._follow("point")
+        elif controls["tag"].value in self._curves:
+            self._follow("efficiency")
 
     def _select(self) -> None:
         """Sort out the jets in range. This is the slow part, and a move of the cut skips it."""
@@ -172,6 +211,8 @@ class OperatingPointExplorer(Explorer):
 
     def _follow(self, name: str) -> None:
         controls, values = self.controls, self._values()
+        if name == "tagger":
+            self._switch_tagger()
         if name in ("weighted", "tag", "min_pt", "max_abs_eta"):
             self._select()
         if name == "efficiency":
@@ -215,6 +256,7 @@ class OperatingPointExplorer(Explorer):
         named = "" if values["point"] == _OWN_CUT else f" ({values['point']})"
         kind = "taggable jets" if self._jets.chain == "d0" else "jets"
         title = f"{tag} tag at {self._score_name(tag)} ≥ {cut:.3f}{named}"
+        title = f"{values['tagger']}: {title}" if values["tagger"] else title
         note = f"{self._n_jets:,} {kind}{_range(self.settings)}{self._weighting.note()}"
         picture.heading(title, note)
         draw_tiles(picture, 38, self._tiles(tag))
