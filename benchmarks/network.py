@@ -198,9 +198,8 @@ def partons(taggers, scale):
     for name, signal, code in (("gluon", gluons, GLUON), ("tau", taus, TAU)):
         curve = roc(signal[signal.true_parton == code][f"prob_{name}"], quarks[f"prob_{name}"])
         rate, low, high = (100 * float(value) for value in curve.mistag_at(0.8))
-        print(
-            f"  {name} against s: AUC {curve.area():.4f}; at 80%, {rate:.2f}% ({low:.2f}-{high:.2f})"
-        )
+        print(f"  {name} against s: AUC {curve.area():.4f}")
+        print(f"    mistag at 80%: {rate:.2f}% ({low:.2f}-{high:.2f})")
 
 
 def hadron(taggers, scale):

@@ -96,7 +96,7 @@ def lcfiplus_jets(samples, path):
         own = samples.tagger_for(energy)
         for k, (process, flavor) in enumerate(zip(processes, FLAVORS.values(), strict=True)):
             for reco in samples.reconstructed(process, n_events, TEST_SEED + energy + k):
-                jets, retrained = flavtag.tag(reco).jets, flavtag.tag(reco, own).jets
+                jets, retrained = flavtag.tag(reco, "lcfiplus").jets, flavtag.tag(reco, own).jets
                 size = ak.sum(ak.num(jets))
                 parts.append(
                     {
@@ -136,7 +136,7 @@ def z_data_and_simulation(samples, path):
     parts = []
     for is_data, n_events, seed in ((True, 10_000, 131), (False, 40_000, 132)):
         for reco in samples.reconstructed("zqq", n_events, seed, data=is_data):
-            jets = flavtag.tag(reco).jets
+            jets = flavtag.tag(reco, "lcfiplus").jets
             flavors = column(jets.true_flavor)
             parts.append(
                 {
@@ -152,7 +152,7 @@ def z_data_and_simulation(samples, path):
 def d0_jets(samples, path):
     parts = []
     for reco in samples.reconstructed("ppbar-heavy", 70_000, 141, flavtag.D0()):
-        jets = flavtag.tag(reco).jets
+        jets = flavtag.tag(reco, "mva-bl").jets
         jets = jets[(jets.pt > 20) & (abs(jets.eta) < 2.5)]
         weights = column(ak.broadcast_arrays(reco.weight, jets.pt)[0])
         scores = ("prob_b", "nn", "jlip", *(f"forest_{name}" for name in FORESTS))

@@ -17,6 +17,11 @@ def reco(events):
 
 @pytest.fixture(scope="session")
 def tagged(reco):
+    return flavtag.tag(reco, "lcfiplus")
+
+
+@pytest.fixture(scope="session")
+def network_tagged(reco):
     return flavtag.tag(reco)
 
 
@@ -28,4 +33,4 @@ def dijets():
 
 @pytest.fixture(scope="session")
 def d0_tagged(dijets):
-    return flavtag.tag(quietly(flavtag.reconstruct, dijets, flavtag.D0()))
+    return flavtag.tag(quietly(flavtag.reconstruct, dijets, flavtag.D0()), "mva-bl")

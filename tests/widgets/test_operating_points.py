@@ -95,3 +95,29 @@ def test_bad_input_is_refused(reco, tagged):
         operating_point_explorer(reco)
     with pytest.raises(FlavtagError, match="only one of"):
         operating_point_explorer(tagged, cut=0.5, efficiency=0.5)
+
+
+def test_switching_the_tagger_keeps_the_efficiency(network_tagged, tagged):
+    counting = flavtag.evaluate(tagged).with_scores(b=tagged.jets.features.trk2d0sig)
+    taggers = {"network": network_tagged, "lcfiplus": tagged, "<b>": counting}
+    explorer = flavtag.widgets.operating_point_explorer(taggers, efficiency=0.9)
+    rates = []
+    for name in (*taggers, "network"):
+        explorer.controls["tagger"].value = name
+        assert explorer.rates["b"].rate == pytest.approx(0.9, abs=0.005)
+        assert "<b>" not in explorer.svg
+        rates.append(explorer.rates["c"].rate)
+    assert rates[3] == rates[0] < rates[1] < rates[2]
+    with pytest.raises(flavtag.FlavtagError, match="the same jets"):
+        flavtag.widgets.operating_point_explorer({"all": tagged, "few": tagged[:9]})
+
+
+def test_switching_the_tagger_keeps_a_named_point(d0_tagged):
+    taggers = {"mva-bl": d0_tagged, "network": flavtag.tag(d0_tagged)}
+    explorer = flavtag.widgets.operating_point_explorer(taggers, point="Tight")
+    explorer.set(tagger="network")
+    expected = flavtag.load_tagger("network", "d0").operating_points["Tight"]
+    assert explorer.settings.cut == pytest.approx(expected)
+    explorer.set(tag="c")
+    explorer.set(tagger="mva-bl")
+    assert explorer.settings.score == "prob_b"
