@@ -2,8 +2,8 @@
 
 FLAVTAG_REFERENCE_DATA=FOLDER python benchmarks/network.py [SECTION ...]
 
-`--rival FILE` joins the shipped `lcfiplus`. If the file is missing, it is trained on the
-network's own mixture, which is simulated into the folder `--mixture`.
+`--rival FILE` joins the shipped `lcfiplus`. If the file is missing, it is trained on every
+second detector of the network's mixture, which is simulated into the folder `--mixture`.
 """
 
 import argparse
@@ -230,16 +230,18 @@ def cms(taggers, _):
         compare_areas(f"Delphes CMS, stored_jets={stored}, b against light", scored, (2,))
 
 
+def of_some_detectors(samples, step):
+    chosen = list(dict.fromkeys(sample.detector for sample in samples))[::step]
+    return [sample for sample in samples if sample.detector in chosen]
+
+
 def deciles(taggers, scale):
     """On new events from the training's detectors, with the flavours counting equally."""
-    for name, mixture, share in (
-        ("network", mixtures.lepton_network_mixture, 0.03),
-        ("network, d0", mixtures.hadron_network_mixture, 0.06),
+    for name, mixture, step, share in (
+        ("network", mixtures.lepton_network_mixture, 4, 0.12),
+        ("network, d0", mixtures.hadron_network_mixture, 2, 0.1),
     ):
-        samples = mixture(1.0)
-        if name == "network":  # every fourth detector, since each takes time to set up
-            chosen = list(dict.fromkeys(sample.detector for sample in samples))[::4]
-            samples, share = [sample for sample in samples if sample.detector in chosen], 4 * share
+        samples = of_some_detectors(mixture(1.0), step)  # each takes time to set up
         samples = [
             sample._replace(seed=seed, n_events=max(round(sample.n_events * share * scale), 4))
             for seed, sample in enumerate(samples, 7600)
@@ -268,7 +270,7 @@ def deciles(taggers, scale):
 
 def rival(path, mixture):
     if not path.exists():
-        samples = mixtures.lepton_network_mixture(1.0)
+        samples = of_some_detectors(mixtures.lepton_network_mixture(1.0), 2)
         recipes.simulate_all(samples, mixture, 2, lambda *_: None)
         chunks = recipes.Reconstructed(samples, mixture, lambda *_: None)
         flavtag.train(chunks, "lcfiplus").save(path)

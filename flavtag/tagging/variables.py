@@ -7,7 +7,7 @@ import awkward as ak
 import numpy as np
 
 from flavtag.errors import FlavtagError
-from flavtag.tagging.api import load_tagger
+from flavtag.tagging.api import load_tagger, tag
 from flavtag.tagging.evaluation import Evaluation, evaluate
 from flavtag.tagging.histograms import category_hist
 from flavtag.tagging.lcfiplus.names import CATEGORIES, VARIABLES
@@ -82,14 +82,13 @@ def variable_label(name: str) -> str:
 def input_values(tagged: ak.Array, names: Iterable[str]) -> dict[str, tuple[Evaluation, Any]]:
     """For each variable, the jets for which the tagger reads it, and their values."""
     evaluation, found = evaluate(tagged), {}
-    if "features" in tagged.jets.fields:
-        categories, features = flat_values(tagged.jets.category), tagged.jets.features
+    if evaluation.chain != "d0":
+        jets = (tagged if "features" in tagged.jets.fields else tag(tagged, "lcfiplus")).jets
+        categories, features = flat_values(jets.category), jets.features
         known: dict[str, Any] = {name: name for name in VARIABLES}
-    elif evaluation.chain == "d0":
+    else:
         features = cast(MvaTagger, load_tagger("mva-bl")).variables(tagged)
         known = {f"{a}.{b}": (a, b) for a in features.fields for b in features[a].fields}
-    else:
-        raise FlavtagError("these jets have no features: tag them with the lcfiplus tagger")
     for name in names:
         if name not in known:
             raise FlavtagError(f"unknown variable {name!r}: use {', '.join(known)}")
@@ -98,15 +97,15 @@ def input_values(tagged: ak.Array, names: Iterable[str]) -> dict[str, tuple[Eval
         else:
             group = features[known[name][0]]
             used = group.n_vertices > 0 if "n_vertices" in group.fields else group.n_tracks > 0
-        jets = evaluation.select(used)
-        found[name] = jets, jets.column(features[known[name]])
+        chosen = evaluation.select(used)
+        found[name] = chosen, chosen.column(features[known[name]])
     return found
 
 
 def input_hists(
     tagged: ak.Array, names: Iterable[str], bins: Any = 30, flavors: Iterable[str] = tuple(FLAVORS)
 ) -> dict[str, "Hist[Any]"]:
-    """Histograms by flavour of a tagger's inputs, for the jets that have each.
+    """Histograms by flavour of the inputs to `lcfiplus` or `mva-bl`, for the jets that have each.
 
     Names are like "vtxmass" after the LCFIPlus chain, and like "ip.jlip" or "svt1.mass" after D0's.
     There the JLIP variables use the shipped resolution functions.
