@@ -53,6 +53,7 @@ class Processor:
         return self.process(events)
 
     def process(self, events: ak.Array) -> dict[str, Any]:
+        """The results for one chunk, under the name of its dataset."""
         metadata = getattr(events, "metadata", None) or {}
         # Before the selection, while the entry numbers are known.
         ours = from_branches(events, **self._reading)

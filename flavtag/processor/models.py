@@ -40,6 +40,7 @@ class SharedTagger:
             self._source = Path(tagger).read_bytes()
 
     def load(self) -> Tagger:
+        """The `Tagger`, which this process keeps once it has loaded it."""
         with _LOADING:
             return _load(self._source, self.chain)
 

@@ -114,6 +114,7 @@ class Evaluation:
         return dataclasses.replace(self, scores=scores, operating_points={})
 
     def unweighted(self) -> "Evaluation":
+        """The same jets, each with a weight of 1."""
         return dataclasses.replace(self, weights=np.ones(len(self.weights)))
 
     def rocs(self) -> dict[tuple[str, str], Roc]:
@@ -121,11 +122,13 @@ class Evaluation:
         return flavor_rocs(self.scores, self.flavors, self.weights)
 
     def roc(self, signal: str = "b", background: str = "light") -> Roc:
+        """The curve of the score for `signal` against one other flavour."""
         score = self.column(f"prob_{signal}")
         first, second = self.of_flavor(signal), self.of_flavor(background)
         return roc(score[first], score[second], self.weights[first], self.weights[second])
 
     def mistags(self) -> list[Mistag]:
+        """Each background's rate at the usual working points."""
         return mistag_rows(self.scores, self.flavors, self.weights)
 
     def passing(self, cuts: Any, flavor: str, signal: str = "b") -> Rates:
