@@ -74,6 +74,7 @@ def _common_steps(events, tagged):
         "match_particles": partial(jets.match_particles, axes, tracks, tagged.neutrals),
         "jet_flavors": partial(flavtag.truth.jet_flavors, axes, events.true_hadrons),
         "evaluate": partial(flavtag.evaluate, tagged),
+        "training_arrays": partial(tagging.training_arrays, tagged),
         "jet_table": partial(calibration.jet_table, tagged),
         "match_vertices": partial(tagging.match_vertices, tagged),
         "track_destinations": partial(tagging.track_destinations, tagged),

@@ -67,6 +67,7 @@ def measure_commands(plan):
         tables = (_TABLES / f"{name}.parquet" for name in ("data", "simulation"))
         for name, sample, size, output, arguments in (
             ("evaluate", Z.name, usual, "roc.png", events),
+            ("export", Z.name, usual, "jets.parquet", events),
             ("simulate", Z.name, usual, "events.parquet", ("zqq", "-n", usual)),
             ("demo", "The example", len(flavtag.example()), "demo.png", ()),
             (

@@ -36,6 +36,7 @@ def _numbers(tagged):
         "binned_rates": partial(tagging.binned_rates, is_b, pt, _EDGES),
         "efficiencies_at": partial(tagging.efficiencies_at, judged, other, 0.01),
         "efficiency_table": partial(tagging.efficiency_table, judged, other, 0.01),
+        "mistag_comparison": partial(tagging.mistag_comparison, {"a": judged, "b": judged}),
         "fraction_scan": partial(tagging.fraction_scan, judged),
         "plain_hist": partial(tagging.plain_hist, pt),
         "flavor_hist": partial(tagging.flavor_hist, pt, flavors),
@@ -60,6 +61,10 @@ def _jet_figures(tagged):
     judged = flavtag.evaluate(tagged)
     other = judged.with_scores(b=-tagged.jets.features.jprobr)
     yield "roc_figure", partial(plot.roc_figure, judged)
+    yield (
+        "comparison_figure",
+        partial(plot.comparison_figure, {"lcfiplus": judged, "jprobr": other}),
+    )
     yield _on_axes(plot.plot_roc, judged.roc())
     yield _on_axes(plot.plot_rocs, {"lcfiplus": judged, "jprobr": other})
     yield _on_axes(plot.plot_cut_scan, judged)

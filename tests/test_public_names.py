@@ -34,9 +34,9 @@ PUBLIC = {
     "flavtag.tagging": """
         binned_rates category_hist CsipSettings data_ratio decay_residuals efficiencies_at
         efficiency_table evaluate evaluate_scores Evaluation fit_resolution_functions flavor_hist
-        fraction_scan input_hists load_tagger match_vertices papers plain_hist primary_residuals
-        rate_of Roc roc Table tag Tagger track_destinations TrackCategories train TrainingSettings
-        v0_peak
+        fraction_scan input_hists load_tagger match_vertices mistag_comparison papers plain_hist
+        primary_residuals rate_of Roc roc Table tag Tagger track_destinations TrackCategories train
+        training_arrays TrainingSettings v0_peak
     """,
     "flavtag.tagging.papers": """
         category_table d0_table_2 mistag_table operating_point_table svt_table track_table v0_table
@@ -54,7 +54,8 @@ PUBLIC = {
         Detector DETECTORS Layer PROCESSES simulate simulate_chunks
     """,
     "flavtag.plot": """
-        calibration_figure calibration_figures COLORS flavor_figure panels plot_by_flavor
+        calibration_figure calibration_figures COLORS comparison_figure flavor_figure panels
+        plot_by_flavor
         plot_confusion plot_cut_scan plot_data_mc plot_efficiency plot_fraction_scan
         plot_measurement plot_measurements plot_pulls plot_rates plot_residuals plot_roc plot_rocs
         plot_stack plot_template_fit plot_templates plot_uncertainties plot_v0_mass

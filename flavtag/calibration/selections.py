@@ -13,7 +13,7 @@ import numpy as np
 from flavtag.calibration.settings import CalibrationSettings, ColumnNames, SampleCuts, parse_cut
 from flavtag.errors import DataQualityWarning, FlavtagError
 from flavtag.records import flat
-from flavtag.truth import FLAVORS as FLAVORS
+from flavtag.truth import FLAVORS
 
 Histogram: TypeAlias = "hist.Hist[Any]"
 Counts: TypeAlias = dict[str, Histogram]

@@ -78,7 +78,9 @@ class Pipeline:
         self._given_up: set[str] = set()
         self._contents: dict[str, Contents] = {}
         self._n_done = 0
-        startup.import_xgboost_alone()
+        # Only the papers' taggers, which are also the ones trained by default, are trees.
+        if (arguments.tagger or ("network" if tagging else "")) != "network":
+            startup.import_xgboost_alone()
         with ExitStack() as stack:
             # First, since workers start fastest from a process that has done nothing yet.
             self._workers = start_workers(arguments.workers, arguments.scheduler)

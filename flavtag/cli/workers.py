@@ -124,7 +124,6 @@ def _serve(pipe: socket, inherited: list[socket], is_first: bool) -> None:
         other.close()
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the command to handle
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
-    startup.import_xgboost_alone()
     try:
         with console.notices(compiling=is_first):
             while True:

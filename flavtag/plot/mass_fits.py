@@ -8,10 +8,10 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from flavtag.calibration.cells import Cells
-from flavtag.calibration.selections import FLAVORS
 from flavtag.errors import FlavtagError
 from flavtag.plot import style
 from flavtag.plot.distributions import DataArtists, HistArtists, plot_by_flavor, plot_data_mc
+from flavtag.truth import FLAVORS
 
 if TYPE_CHECKING:
     from flavtag.calibration import TemplateResult

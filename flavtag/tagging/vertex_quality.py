@@ -44,6 +44,7 @@ class Residuals(NamedTuple):
         return _by_coordinate(1e3 * self.residuals, bins, reach, "Fitted minus true position [µm]")
 
     def pull_hist(self, bins: Any = None) -> "Hist[Any]":
+        """The residuals over their errors, by coordinate."""
         return _by_coordinate(self.pulls, bins, 5.0, "Pull: residual over its error")
 
 

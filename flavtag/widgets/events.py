@@ -89,6 +89,7 @@ class EventDisplay(Explorer):
         self._go_to(np.searchsorted(self.selected, self.controls["event"].value, "right"))
 
     def previous(self) -> None:
+        """Show the selected event before this one."""
         self._go_to(np.searchsorted(self.selected, self.controls["event"].value) - 1)
 
     def _go_to(self, place: Any) -> None:
