@@ -13,9 +13,9 @@ import numpy as np
 from flavtag._jit import Array, Row, helper, inline, kernel
 from flavtag._maths import Vector, cross, dot, norm, shifted
 from flavtag.records.masses import K_SHORT_MASS, LAMBDA_MASS, PION_MASS, PROTON_MASS
-from flavtag.tagging.network.layout import MICRON, NAMES, PATH, Batch, Pair, Path, squash
+from flavtag.tagging.network.layout import MICRON, NAMES, Batch, Pair, Path, squash
 
-_N_FEATURES, _N_PATH = len(NAMES["pairs"]), len(PATH)
+_N_FEATURES, _N_PATH = len(NAMES["pairs"]), len(Path._fields)
 _LANES = 64
 # Fields of one record lie at fixed distances, which shows the compiler that they do not overlap.
 _BLOCK = np.dtype(

@@ -77,7 +77,7 @@ class NetworkTagger(Tagger):
         from flavtag.tagging.network import export
         from flavtag.tagging.network.training import fit_network
 
-        network = start and export.network_from(start._files[_WEIGHTS])
+        network = export.network_from(start._files[_WEIGHTS]) if start else None
         with closing(JetStore(checkpoint and checkpoint.parent)) as store:
             info = cls._collect(samples, store)
             network = fit_network(store, network, settings, checkpoint, progress)

@@ -16,7 +16,7 @@ from torch import Tensor
 from flavtag._files import replacing
 from flavtag.errors import FlavtagError
 from flavtag.tagging.base import Progress, TrainingSettings
-from flavtag.tagging.network.model import Network
+from flavtag.tagging.network.model import Network, Standardised
 from flavtag.tagging.network.objective import label_weights, losses_of, tensors_of
 from flavtag.tagging.network.runtime import INPUTS
 from flavtag.tagging.network.store import JetStore
@@ -78,7 +78,7 @@ class _Trainer:
         digest = store.digest.copy()
         digest.update(f"{settings}".encode())
         if start:
-            digest.update(torch.nn.utils.parameters_to_vector(self._parameters).detach().numpy())
+            digest.update(b"".join(p.detach().numpy().tobytes() for p in self._parameters))
         self._state: dict[str, Any] = {
             "job": digest.hexdigest(),
             "epoch": 0,
@@ -97,6 +97,7 @@ class _Trainer:
         samples = [tensors_of(rows) for rows in _thinned(self._jets, 5000)]
         for name, layer in network.first.items():
             parts = [inputs[INPUTS.index(name)].flatten(0, -2) for inputs in samples]
+            assert isinstance(layer, Standardised)
             layer.adapt_to(torch.cat(parts))
         return network
 

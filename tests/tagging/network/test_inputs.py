@@ -1,7 +1,7 @@
 import awkward as ak
 import numpy as np
 import pytest
-from helpers import PAPER_BEAMSPOT, make_events, make_track, prompt_tracks, quietly
+from helpers import PAPER_BEAMSPOT, flat, make_events, make_track, prompt_tracks, quietly
 
 import flavtag
 from flavtag.records.masses import K_SHORT_MASS, LAMBDA_MASS, PION_MASS, PROTON_MASS
@@ -55,7 +55,7 @@ def test_pairs_agree_with_the_vertex_fitter(reco):
             both = np.stack([links[jet, first[pair]], links[jet, second[pair]]], axis=1)
             vertex = flavtag.vertexing.fit_vertex(own.tracks[ak.from_regular(both)])
             along = sum((vertex[x] - own.primary[x]) * axis[f"p{x}"] for x in "xyz") / axis.p
-            fitted.append(np.stack([vertex.chi2, along], axis=1))
+            fitted.append(np.stack([flat(vertex.chi2), flat(along)], axis=1))
             ours.append(np.stack([pairs[n][jet, pair] for n in ("chi2", "along_jet")], axis=1))
     ours, fitted = unsquashed(np.concatenate(ours)) * [1, 0.05], np.concatenate(fitted)
     assert len(ours) > 200

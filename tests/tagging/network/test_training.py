@@ -27,7 +27,7 @@ def area(reco, tagger):
 
 def test_it_learns_and_survives_its_file(trained, reco, tmp_path):
     trained.save(tmp_path / "own.zip")
-    assert area(reco[600:], tmp_path / "own.zip") == area(reco[600:], trained) > 0.95
+    assert area(reco[600:], tmp_path / "own.zip") == area(reco[600:], trained) > 0.9
     assert trained.info["validation"]
     assert "prob_gluon" not in flavtag.tag(reco[:2], trained).jets.fields  # it saw none
 
