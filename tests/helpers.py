@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 import flavtag
+from flavtag.tagging.api import PAPERS_TAGGER
 
 DATA = Path(__file__).parent / "data"
 PAPER_BEAMSPOT = (639e-6, 5.7e-6, 91.3e-3)
@@ -32,8 +33,10 @@ def quietly(function, *args, **kwargs):
         return function(*args, **kwargs)
 
 
-def run_chain(events, chain=TWO_JETS, **options):
-    return flavtag.tag(quietly(flavtag.reconstruct, events, chain, **options))
+def run_chain(events, chain=TWO_JETS, tagger=None, **options):
+    """With the tagger of the chain's paper, whose variables show more of the chain's results."""
+    reco = quietly(flavtag.reconstruct, events, chain, **options)
+    return flavtag.tag(reco, tagger or PAPERS_TAGGER[chain.name])
 
 
 def flat(array):

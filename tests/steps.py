@@ -57,7 +57,8 @@ OTHER_STEPS = {
     "identify_v0s": lambda e: vertexing.identify_v0s(e.tracks, e.primary, e.v0s),
     "midpoint_cone": lambda e: jets.midpoint_cone(e.neutrals, jets.ConeSettings(min_pt=3)),
     "take": lambda e: ak.fill_none(flavtag.take(e.tracks, e.jets.vertices.tracks).d0, 0),
-    "tag": lambda e: flavtag.tag(e).jets[["prob_b", "prob_c", "features"]],
+    "tag": lambda e: flavtag.tag(e).jets[["prob_b", "prob_c"]],
+    "tag with lcfiplus": lambda e: flavtag.tag(e, "lcfiplus").jets[["prob_b", "features"]],
 }
 EVERY = CHAINS | FIRST_STEPS | LATER_STEPS | OTHER_STEPS
 

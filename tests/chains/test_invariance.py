@@ -20,10 +20,11 @@ def assert_same_physics(a, b):
 
 
 @pytest.mark.parametrize("widths", [PAPER_BEAMSPOT, UNKNOWN])
-def test_moving_along_z(events, widths):
+@pytest.mark.parametrize("tagger", ["lcfiplus", "network"])
+def test_moving_along_z(events, widths, tagger):
     moved = with_track_fields(events, z0=ak.values_astype(events.tracks.z0, float) + 30)
-    result = run_chain(moved, beamspot=flavtag.BeamSpot(*widths, z=30))
-    assert_same_physics(result, run_chain(events, beamspot=widths))
+    result = run_chain(moved, tagger=tagger, beamspot=flavtag.BeamSpot(*widths, z=30))
+    assert_same_physics(result, run_chain(events, tagger=tagger, beamspot=widths))
     assert np.median(flat(result.primary.z)) == pytest.approx(30, abs=0.02)
 
 

@@ -21,3 +21,9 @@ def run():
             return stop.code
 
     return run
+
+
+@pytest.fixture(scope="session")
+def tagged(network_tagged):
+    """What the commands give by default."""
+    return network_tagged

@@ -88,7 +88,7 @@ def test_the_d0_chain(run, dijets, d0_tagged, capsys):
     pytest.importorskip("sklearn")
     flavtag.write(dijets, "dijets.parquet")
     assert run("tag dijets.parquet --chain d0 -o out.parquet --chunk-size 200") == 0
-    assert ak.array_equal(flavtag.read("out.parquet"), d0_tagged)
+    assert ak.array_equal(flavtag.read("out.parquet"), flavtag.tag(d0_tagged))
     assert run("train out.parquet --rounds 3 -o own.zip") == 0
     assert flavtag.load_tagger("own.zip").kind == "mva-bl"
     assert run("evaluate dijets.parquet --chain d0 --tagger own.zip") == 0

@@ -10,6 +10,11 @@ import flavtag
 from flavtag.tagging import mistag_comparison, training_arrays
 
 
+@pytest.fixture(scope="module")
+def tagged(reco):
+    return flavtag.tag(reco, "lcfiplus")
+
+
 def test_the_arrays_follow_the_jets_and_their_links(network_tagged):
     events = network_tagged[:200]
     rows, jets = training_arrays(events), ak.flatten(events.jets)

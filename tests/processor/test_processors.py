@@ -31,7 +31,7 @@ def delphes(events, tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def expected(delphes):
-    return run_chain(flavtag.read(delphes))
+    return run_chain(flavtag.read(delphes), tagger="network")
 
 
 @pytest.fixture(scope="module", params=["iterative", "futures", "dask"])
@@ -74,7 +74,7 @@ def test_every_executor_gives_what_python_gives(executor, delphes, expected, tmp
 
 def test_scores_are_weighted_and_split_by_true_flavor(events, tagged):
     weights = np.linspace(-1, 2, len(events))
-    result = TagProcessor(TWO_JETS)(ak.with_field(events, weights, "weight"))["events"]
+    result = TagProcessor(TWO_JETS, "lcfiplus")(ak.with_field(events, weights, "weight"))["events"]
     assert result["weight_read"] == pytest.approx(weights.sum())
     assert result["flags"] == {"PRIMARY_IS_BEAMSPOT": np.count_nonzero(tagged.status)}
     for name, code in flavtag.truth.FLAVORS.items():

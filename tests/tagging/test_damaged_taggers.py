@@ -8,7 +8,7 @@ from helpers import DATA
 
 import flavtag
 
-pytestmark = pytest.mark.parametrize("name", ["lcfiplus", "mva_bl"])
+pytestmark = pytest.mark.parametrize("name", ["lcfiplus", "mva_bl", "network"])
 
 
 def stored(name):
@@ -77,7 +77,7 @@ def test_a_sound_archive_with_wrong_contents_is_refused(name, tmp_path, change, 
 
 
 def test_jets_that_lack_an_input_are_refused_by_its_name(name, reco, d0_tagged):
-    events, field = (reco, "vertices") if name == "lcfiplus" else (d0_tagged, "svt3")
+    events, field = (reco, "vertices") if name != "mva_bl" else (d0_tagged, "svt3")
     for missing in ("tracks", field):
         with pytest.raises(flavtag.FlavtagError, match=f"no field '{missing}'"):
             flavtag.tag(ak.without_field(events[:3], ("jets", missing)), stored(name))
