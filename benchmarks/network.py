@@ -43,26 +43,34 @@ class Scored:
     """Jets with the scores of several taggers."""
 
     classes: np.ndarray
+    samples: np.ndarray
     events: np.ndarray
     scores: dict
 
     @classmethod
-    def of(cls, samples, taggers, by_sample=False, select=None):
+    def of(cls, samples, taggers, select=None):
         classes, events, scores = [], [], {name: [] for name in taggers}
         for number, reco in enumerate(samples):
             chosen = flat(select(reco.jets)) if select else slice(None)
             flavors = flat(reco.jets.true_flavor)[chosen]
-            truth = np.select([flavors == 5, flavors == 4], [0, 1], 2)
-            classes.append(np.full(len(flavors), number) if by_sample else truth)
+            classes.append(np.select([flavors == 5, flavors == 4], [0, 1], 2))
             events.append(number * 10**7 + np.repeat(range(len(reco)), ak.num(reco.jets))[chosen])
             for name, tagger in taggers.items():
                 jets = flavtag.tag(reco, tagger).jets
                 fields = [f"prob_{f}" for f in FLAVORS if f"prob_{f}" in jets.fields]
                 scores[name].append(np.stack([flat(jets[f])[chosen] for f in fields], axis=1))
+        samples = np.repeat(range(len(events)), list(map(len, events)))
         events = np.unique(np.concatenate(events), return_inverse=True)[1]
         return cls(
-            np.concatenate(classes), events, {k: np.concatenate(v) for k, v in scores.items()}
+            np.concatenate(classes),
+            samples,
+            events,
+            {k: np.concatenate(v) for k, v in scores.items()},
         )
+
+    def by_sample(self):
+        """The same jets, labelled by their process. The samples are b, c and light in turn."""
+        return dataclasses.replace(self, classes=self.samples % 3)
 
     def toys(self, measure):
         """A figure, and its values with whole events resampled, so that the cuts vary too."""
@@ -81,7 +89,7 @@ class Scored:
                 passed = np.cumsum(ordered * (classes == signal))
                 last = np.searchsorted(passed, efficiency * passed[-1])
                 others = ordered * (classes == background)
-                rates.append(max(others[: last + 1].sum(), 1.0) / others.sum())
+                rates.append((others[: last + 1].sum() or weights[0]) / others.sum())
             return rates
 
         return measure
@@ -92,8 +100,9 @@ class Scored:
         return lambda w: roc(score[is_b], score[others], w[is_b], w[others]).area()
 
 
-def row(label, values, toys, digits=".3g", last=""):
-    cells = (f"{v:{digits}} ± {e:.2g}" for v, e in zip(values, toys.std(axis=0), strict=True))
+def row(label, values, toys, last=""):
+    errors = values * np.log(toys).std(axis=0)
+    cells = (f"{v:.3g} ± {e:.2g}" for v, e in zip(values, errors, strict=True))
     print(f"| {label} |", " | ".join(cells), f"| {last} |" if last else "|")
 
 
@@ -111,6 +120,11 @@ def compare(label, scored):
     for name in list(found)[1:]:
         print_gain(name, found[name], found["network"])
     return found["network"]
+
+
+def compare_both_ways(label, scored):
+    compare(f"{label}, labelled by hadrons", scored)
+    compare(f"{label}, labelled by sample", scored.by_sample())
 
 
 def compare_areas(label, scored, backgrounds=(1, 2)):
@@ -132,7 +146,9 @@ def simulated(processes, n_jets, first_seed, **options):
 def reference(taggers, _):
     chain, folder = flavtag.LCFIPlus(n_jets=2), reference_data() / "lcfiplus"
     files = [flavtag.read(folder / f"{n}_input.parquet", beamspot=PAPER_BEAMSPOT) for n in Z_DECAYS]
-    scored = Scored.of([flavtag.reconstruct(events, chain) for events in files], taggers, True)
+    scored = Scored.of(
+        [flavtag.reconstruct(events, chain) for events in files], taggers
+    ).by_sample()
     ours = compare("Reference samples, labelled by sample", scored)
     toys = np.random.default_rng(1).poisson(CPP_RATES * CPP_JETS_EACH, (N_TOYS, 8)) / CPP_JETS_EACH
     print_gain("the C++ variables", (CPP_RATES, toys), ours)
@@ -140,9 +156,9 @@ def reference(taggers, _):
 
 def simulation(taggers, scale):
     size = round(200_000 * scale)
-    compare("Z, ild", Scored.of(simulated(Z_DECAYS, size, 7100), taggers))
+    compare_both_ways("Z, ild", Scored.of(simulated(Z_DECAYS, size, 7100), taggers))
     six_jets = [f"6{flavor}{energy}" for energy in (500, 1000) for flavor in ("b", "c", "uds")]
-    compare("Six jets, ild", Scored.of(simulated(six_jets, size, 7200), taggers))
+    compare_both_ways("Six jets, ild", Scored.of(simulated(six_jets, size, 7200), taggers))
 
 
 def robustness(taggers, scale):
@@ -157,13 +173,13 @@ def robustness(taggers, scale):
     ):
         detector = dataclasses.replace(DETECTORS["ild"], **changes)
         samples = simulated(Z_DECAYS, round(60_000 * scale), 7300 + 10 * number, detector=detector)
-        compare(f"Z, {label}", Scored.of(samples, taggers))
+        compare_both_ways(f"Z, {label}", Scored.of(samples, taggers))
 
 
 def outside(taggers, _):
     folder, chain = reference_data(), flavtag.LCFIPlus(n_jets=2)
     files = [flavtag.read(folder / f"delphes/idea_{name}.root") for name in Z_DECAYS]
-    idea = Scored.of([flavtag.reconstruct(events, chain) for events in files], taggers, True)
+    idea = Scored.of([flavtag.reconstruct(events, chain) for events in files], taggers).by_sample()
     compare("Delphes IDEA, labelled by sample", idea)
     compare_areas("Delphes IDEA, b against the rest", idea)
 

@@ -141,5 +141,6 @@ def test_bare_jets_from_outside_take_the_nearest_particles(events, tagged):
     jets = match_particles(axes, events.tracks, events.neutrals, max_angle=0.5)
     angles = flavtag.take(events.tracks, jets.tracks).deltaangle(jets)
     assert 0.49 < ak.max(angles) < 0.5
-    again = flavtag.tag(quietly(flavtag.reconstruct, events, flavtag.LCFIPlus(), jets=axes))
+    reco = quietly(flavtag.reconstruct, events, flavtag.LCFIPlus(), jets=axes)
+    again = flavtag.tag(reco, "lcfiplus")
     assert np.corrcoef(flat(again.jets.prob_b), flat(tagged.jets.prob_b))[0, 1] > 0.98
