@@ -2,13 +2,12 @@
 
 FLAVTAG_REFERENCE_DATA=FOLDER python benchmarks/network.py [SECTION ...]
 
-`--rival FILE` joins the shipped `lcfiplus`. If the file is missing, it is trained on every
-second detector of the network's mixture, which is simulated into the folder `--mixture`.
+`--rival FILE` joins the shipped `lcfiplus`. If the file is missing, it is trained on every second
+detector of the network's mixture. That and `deciles` simulate what the folder `--mixture` lacks.
 """
 
 import argparse
 import dataclasses
-import tempfile
 import warnings
 from pathlib import Path
 
@@ -20,6 +19,7 @@ import flavtag
 from flavtag.chains import mixtures, recipes
 from flavtag.simulation import DETECTORS, PROCESSES
 from flavtag.tagging import roc
+from flavtag.tagging.samples import N_FOLDS
 from flavtag.truth import FLAVORS, GLUON, TAU
 
 Z_DECAYS = ("zbb", "zcc", "zuds")
@@ -154,14 +154,14 @@ def reference(taggers, _):
     print_gain("the C++ variables", (CPP_RATES, toys), ours)
 
 
-def simulation(taggers, scale):
-    size = round(200_000 * scale)
+def simulation(taggers, options):
+    size = round(200_000 * options.scale)
     compare_both_ways("Z, ild", Scored.of(simulated(Z_DECAYS, size, 7100), taggers))
     six_jets = [f"6{flavor}{energy}" for energy in (500, 1000) for flavor in ("b", "c", "uds")]
     compare_both_ways("Six jets, ild", Scored.of(simulated(six_jets, size, 7200), taggers))
 
 
-def robustness(taggers, scale):
+def robustness(taggers, options):
     tails = {"tail_fraction": 0.02, "tail_width": 5.0, "far_tail_share": 0.0}
     real = {"fake_fraction": 0.005, "interaction_rate": 0.25, "overlay": 1.0}
     for number, (label, changes) in enumerate(
@@ -172,7 +172,9 @@ def robustness(taggers, scale):
         )
     ):
         detector = dataclasses.replace(DETECTORS["ild"], **changes)
-        samples = simulated(Z_DECAYS, round(60_000 * scale), 7300 + 10 * number, detector=detector)
+        samples = simulated(
+            Z_DECAYS, round(60_000 * options.scale), 7300 + 10 * number, detector=detector
+        )
         compare_both_ways(f"Z, {label}", Scored.of(samples, taggers))
 
 
@@ -204,10 +206,10 @@ def outside(taggers, _):
     compare_areas("ILD full simulation, the file's jets", scored)
 
 
-def partons(taggers, scale):
+def partons(taggers, options):
     jets = [
         ak.flatten(flavtag.tag(reco, taggers["network"]).jets)
-        for reco in simulated(("hss", "hgg", "htautau"), round(24_000 * scale), 7400)
+        for reco in simulated(("hss", "hgg", "htautau"), round(24_000 * options.scale), 7400)
     ]
     quarks, gluons, taus = (each[each.true_flavor == 0] for each in jets)
     print("\nHiggs decays at 240 GeV, ild; light jets only")
@@ -218,11 +220,11 @@ def partons(taggers, scale):
         print(f"    mistag at 80%: {rate:.2f}% ({low:.2f}-{high:.2f})")
 
 
-def hadron(taggers, scale):
+def hadron(taggers, options):
     taggers = {"network": taggers["network, d0"], "mva-bl": "mva-bl"}
     tight = flavtag.load_tagger("mva-bl").operating_points["Tight"]
     for process, size, max_eta in (("ppbar-heavy", 30_000, 1.1), ("pp-ttbar", 3_000, 2.4)):
-        chunks = flavtag.simulation.simulate_chunks(process, round(size * scale), seed=7500)
+        chunks = flavtag.simulation.simulate_chunks(process, round(size * options.scale), seed=7500)
         scored = Scored.of(
             (flavtag.reconstruct(events, flavtag.D0()) for events in chunks),
             taggers,
@@ -246,26 +248,27 @@ def cms(taggers, _):
         compare_areas(f"Delphes CMS, stored_jets={stored}, b against light", scored, (2,))
 
 
-def of_some_detectors(samples, step):
-    chosen = list(dict.fromkeys(sample.detector for sample in samples))[::step]
-    return [sample for sample in samples if sample.detector in chosen]
+def mixture_chunks(samples, folder):
+    recipes.simulate_all(samples, folder, 2, lambda *_: None)
+    return recipes.Reconstructed(samples, folder, lambda *_: None)
 
 
-def deciles(taggers, scale):
-    """On new events from the training's detectors, with the flavours counting equally."""
-    for name, mixture, step, share in (
-        ("network", mixtures.lepton_network_mixture, 4, 0.12),
-        ("network, d0", mixtures.hadron_network_mixture, 2, 0.1),
+def held_out(chunks):
+    """The events that a training on these chunks did not learn from."""
+    n_events = 0
+    for events in chunks:
+        yield events[(N_FOLDS - 1 - n_events) % N_FOLDS :: N_FOLDS]
+        n_events += len(events)
+
+
+def deciles(taggers, options):
+    """With the flavours counting equally, as in the training."""
+    for name, mixture in (
+        ("network, d0", mixtures.hadron_network_mixture),
+        ("network", mixtures.lepton_network_mixture),
     ):
-        samples = of_some_detectors(mixture(1.0), step)  # each takes time to set up
-        samples = [
-            sample._replace(seed=seed, n_events=max(round(sample.n_events * share * scale), 4))
-            for seed, sample in enumerate(samples, 7600)
-        ]
-        with tempfile.TemporaryDirectory() as folder:
-            recipes.simulate_all(samples, Path(folder), 1, lambda *_: None)
-            chunks = recipes.Reconstructed(samples, Path(folder), lambda *_: None)
-            scored = Scored.of(chunks, {name: taggers[name]}, select=lambda jets: jets.taggable)
+        chunks = held_out(mixture_chunks(mixture(1.0), options.mixture))
+        scored = Scored.of(chunks, {name: taggers[name]}, select=lambda jets: jets.taggable)
         weights = 1 / np.bincount(scored.classes)[scored.classes]
         print(f"\n{name}: {len(weights)} jets; the largest gap between probability and true share")
         for number, (flavor, score) in enumerate(zip(FLAVORS, scored.scores[name].T, strict=True)):
@@ -286,9 +289,9 @@ def deciles(taggers, scale):
 
 def rival(path, mixture):
     if not path.exists():
-        samples = of_some_detectors(mixtures.lepton_network_mixture(1.0), 2)
-        recipes.simulate_all(samples, mixture, 2, lambda *_: None)
-        chunks = recipes.Reconstructed(samples, mixture, lambda *_: None)
+        samples = mixtures.lepton_network_mixture(1.0)
+        chosen = list(dict.fromkeys(sample.detector for sample in samples))[::2]
+        chunks = mixture_chunks([each for each in samples if each.detector in chosen], mixture)
         flavtag.train(chunks, "lcfiplus").save(path)
     return flavtag.load_tagger(path)
 
@@ -312,7 +315,7 @@ def main():
     both = {"network": arguments.network, "network, d0": arguments.d0_network}
     print("Points: 80% b: c, light; 90% b: c, light; 50% c: b, light; 80% c: b, light")
     for section in map(SECTIONS.get, arguments.sections or SECTIONS):
-        section(leptons if section in FOR_LEPTONS else both, arguments.scale)
+        section(leptons if section in FOR_LEPTONS else both, arguments)
 
 
 if __name__ == "__main__":

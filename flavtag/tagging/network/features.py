@@ -48,7 +48,7 @@ from flavtag.tagging.network.layout import (
 )
 
 # Jets in a batch times their tracks: enough to hide a call's cost, and still within the cache.
-BATCH_TRACKS = 1536
+BATCH_TRACKS = 2048
 _ROWS = {group: row_dtype(NAMES[group]) for group in UNITS}
 _SCALES = {
     group: np.array([1 / unit if unit else 0.0 for unit in units.values()], np.float32)
@@ -122,9 +122,26 @@ def _squash_rows(values: Array, scales: Array) -> None:
 
 
 @kernel
-def _describe(source: _Source, chosen: Array, out: Batch, links: Array) -> None:
+def _describe(source: _Source, chosen: Array, out: Batch, links: Array) -> float:
     slots, keys = np.empty(MAX_TRACKS + 1, np.int64), np.empty(MAX_TRACKS + 1)
+    fetched = _fetch(source, chosen)
     _describe_jets(source, chosen, slots, keys, out, links)
+    return fetched  # or the compiler would drop the reads
+
+
+@helper
+def _fetch(source: _Source, chosen: Array) -> float:
+    """Bring a batch into the cache. Its jets lie far apart, and here the waits for them overlap."""
+    total, held, links = 0.0, source.jets.tracks, source.neutral_links
+    for row in range(len(chosen)):
+        number, event = chosen[row], source.events[chosen[row]]
+        total += source.primaries[event].x + source.jets.rows[number].px
+        for k in range(held.offsets[number], held.offsets[number + 1]):
+            track = source.tracks.rows[source.tracks.offsets[event] + held.indices[k]]
+            total += (track.d0 + track.cov[1]) + (track.cov[9] + track.px) + source.impacts[k].d0
+        for k in range(links.offsets[number], links.offsets[number + 1]):
+            total += source.neutrals.rows[source.neutrals.offsets[event] + links.indices[k]].px
+    return total
 
 
 class _Frame(NamedTuple):

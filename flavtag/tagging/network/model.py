@@ -49,12 +49,12 @@ class Attention(nn.Module):
         self.hidden = nn.Linear(_WIDTH + _N_HEADS * _VALUE_WIDTH, 2 * _WIDTH)
         self.output = nn.Linear(2 * _WIDTH, _WIDTH)
 
-    def forward(self, tracks: Tensor, pairs: Tensor, pair_rows: Tensor, n_jets: int) -> Tensor:
+    def forward(self, tracks: Tensor, bias: Tensor) -> Tensor:
+        n_jets = bias.shape[0]
         queries = _scaled(self.queries, tracks, 0.25).reshape(n_jets, -1, _KEY_WIDTH)
         keys = self.keys(tracks).reshape(n_jets, -1, _KEY_WIDTH)
         values = _scaled(self.values, tracks, 2 * _SUM_SCALE).reshape(n_jets, -1, _VALUE_WIDTH)
         scores = keys @ queries.transpose(1, 2)
-        bias = self.bias(pairs).reshape(n_jets, -1, _N_HEADS).index_select(1, pair_rows)
         found = (scores + bias.reshape_as(scores)).sigmoid().transpose(1, 2) @ values
         joined = torch.cat([tracks, found.reshape(-1, _N_HEADS * _VALUE_WIDTH)], 1)
         return tracks + self.output(self.hidden(joined).relu_())
@@ -114,8 +114,14 @@ class Network(nn.Module):
         tracks = torch.cat([self.first["tracks"](tracks.flatten(0, 1)).relu_(), summed], 1)
         tracks = self.embedding(tracks).reshape(n_jets, -1, _WIDTH) + self.context(jets)[:, None]
         tracks = tracks.flatten(0, 1)
-        for layer in self.layers:
-            tracks = layer(tracks, pairs, pair_rows, n_jets)
+        # One product for all layers costs little more than that for one.
+        weight, offset = (
+            torch.cat([layer.get_parameter(name) for layer in self.layers])
+            for name in ("bias.weight", "bias.bias")
+        )
+        biases = functional.linear(pairs, weight, offset).reshape(n_jets, -1, _N_HEADS)
+        for number, layer in enumerate(self.layers):
+            tracks = layer(tracks, biases.index_select(1, _N_LAYERS * pair_rows + number))
 
         pooled = self.pooled(tracks).relu_().reshape(n_jets, -1, _WIDTH).sum(1) * _SUM_SCALE
         return self.classes(self.head(torch.cat([pooled, jets], 1))), self.origins(tracks)
