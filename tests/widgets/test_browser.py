@@ -70,9 +70,9 @@ def test_a_slider_changes_what_is_shown(lab, name):
     assert picture.screenshot() != before[1]
 
 
-def test_the_display_jumps_to_the_next_mistagged_jet(lab, tagged):
+def test_the_display_jumps_to_the_next_mistagged_jet(lab, network_tagged):
     output = lab.outputs["event"]
-    selected = event_display(tagged, selection="mistagged jet").selected
+    selected = event_display(network_tagged, selection="mistagged jet").selected
     control(output, "Step through").locator("select").select_option("mistagged jet")
     expect(output.locator(PICTURE)).to_contain_text(f"Event {selected[selected >= 3][0]}")
     output.get_by_role("button", name="Next event").click()
