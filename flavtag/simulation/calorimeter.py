@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from flavtag._jit import Array
 from flavtag.records import flat
 from flavtag.simulation.detectors import Detector
 
@@ -12,8 +11,8 @@ _MIN_TOWER_PT = 0.2  # GeV
 
 
 def _smeared_energy(
-    species: Array, energy: Array, detector: Detector, rng: np.random.Generator
-) -> Array:
+    species: np.ndarray, energy: np.ndarray, detector: Detector, rng: np.random.Generator
+) -> np.ndarray:
     is_photon = np.isin(species, _ELECTROMAGNETIC)
     stochastic = np.where(is_photon, detector.photon_resolution, detector.hadron_resolution)
     constant = np.where(is_photon, 0.01, 0.03)
@@ -21,8 +20,8 @@ def _smeared_energy(
 
 
 def measure_showers(
-    species: Array, p4: Array, detector: Detector, rng: np.random.Generator
-) -> tuple[Array, dict[str, Array]]:
+    species: np.ndarray, p4: np.ndarray, detector: Detector, rng: np.random.Generator
+) -> tuple[np.ndarray, dict[str, np.ndarray]]:
     """Which showers pass the thresholds, and their massless four-momenta."""
     is_photon = np.isin(species, _ELECTROMAGNETIC)
     energy = _smeared_energy(species, p4[:, 3], detector, rng)
@@ -38,7 +37,11 @@ def measure_showers(
 
 
 def measure_towers(
-    offsets: Array, species: Array, p4: Array, detector: Detector, rng: np.random.Generator
+    offsets: np.ndarray,
+    species: np.ndarray,
+    p4: np.ndarray,
+    detector: Detector,
+    rng: np.random.Generator,
 ) -> flat.Column:
     """Massless towers on a grid in eta and phi, from all showers, tracked or not."""
     energy = _smeared_energy(species, p4[:, 3], detector, rng)

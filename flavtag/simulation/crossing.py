@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from flavtag._jit import Array
 from flavtag.records import flat
 from flavtag.simulation.detectors import Detector
 from flavtag.simulation.generator import Generator
@@ -22,7 +21,7 @@ def place_in_beamspot(
     return record._replace(vertex=record.vertex + points[flat.parents(record.offsets)])
 
 
-def in_acceptance(record: GeneratorRecord, detector: Detector) -> Array:
+def in_acceptance(record: GeneratorRecord, detector: Detector) -> np.ndarray:
     px, py, pz = record.p4[:, :3].T
     return record.is_final & (pz * pz < detector.max_cos_theta**2 * (px * px + py * py + pz * pz))
 

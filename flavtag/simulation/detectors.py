@@ -65,9 +65,15 @@ class Detector(Settings):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        radii = [layer[0] for layer in self.layers]
+        object.__setattr__(self, "layers", tuple(Layer(*layer) for layer in self.layers))
+        radii = [layer.radius for layer in self.layers]
         if self.b_field == 0 or not radii or radii != sorted(radii):
             raise FlavtagError("a detector needs a field, and layers ordered from the inside out")
+        if odd := [each for each in self.layers if (each.sigma_rphi > 0) != (each.sigma_z > 0)]:
+            raise FlavtagError(
+                f"the layer at {odd[0].radius:g} mm needs both resolutions or neither: "
+                "give a strip a large one along its length"
+            )
         if self.pileup and self.overlay:
             raise FlavtagError("a detector cannot have both pileup and overlay: set one to 0")
 

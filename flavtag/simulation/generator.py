@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from flavtag._jit import Array
 from flavtag.errors import FlavtagError, MissingExtraError
 from flavtag.records import flat
 from flavtag.truth import GeneratorRecord
@@ -55,12 +54,12 @@ class Generator:
             raise FlavtagError("Pythia failed to make any event: check the energy and the settings")
         return batch
 
-    def generate(self, n_events: int) -> tuple[GeneratorRecord, Array]:
+    def generate(self, n_events: int) -> tuple[GeneratorRecord, np.ndarray]:
         """The particles, and each event's weight."""
         record, weight = generator_record(self.batch(n_events))
         return record, weight * self._decay_weights(record) if self._decay_norms else weight
 
-    def _decay_weights(self, record: GeneratorRecord) -> Array:
+    def _decay_weights(self, record: GeneratorRecord) -> np.ndarray:
         """The true chance of each event's heavy decays, over the boosted one."""
         events, codes = flat.parents(record.offsets), abs(record.pdg)
         logs = np.zeros(len(codes))
@@ -103,7 +102,7 @@ def _boost_muon_decays(pythia: Any, boost: float) -> dict[int, float]:
     return norms
 
 
-def generator_record(batch: Any) -> tuple[GeneratorRecord, Array]:
+def generator_record(batch: Any) -> tuple[GeneratorRecord, np.ndarray]:
     """The particles, and each event's weight."""
     particles = flat.Collection(batch["prt"], "Pythia's particles")
     p4, origin = (flat.Columns(particles[name], name) for name in ("p", "vProd"))

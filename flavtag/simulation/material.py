@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from flavtag._jit import Array
 from flavtag.records import flat
 from flavtag.records.masses import PION_MASS
 from flavtag.simulation.detectors import Detector
@@ -53,12 +52,12 @@ def break_up_hadrons(
 
 def _stopped(
     record: GeneratorRecord,
-    particles: Array,
+    particles: np.ndarray,
     rate: float,
     min_pt: float,
     detector: Detector,
     rng: np.random.Generator,
-) -> tuple[Array, Array]:
+) -> tuple[np.ndarray, np.ndarray]:
     """Those that react, at `rate` per radiation length along a straight line, and where."""
     radii, thickness = np.array([layer[:2] for layer in detector.layers]).T
     trackable = radii < detector.max_production_radius
@@ -75,7 +74,11 @@ def _stopped(
 
 
 def _replaced(
-    record: GeneratorRecord, parents: Array, pdg: Array, p4: Array, points: Array
+    record: GeneratorRecord,
+    parents: np.ndarray,
+    pdg: np.ndarray,
+    p4: np.ndarray,
+    points: np.ndarray,
 ) -> GeneratorRecord:
     """The parents stay final, as Geant4 leaves them, but no longer reach a detector."""
     events = np.searchsorted(record.offsets, parents, side="right") - 1

@@ -4,24 +4,23 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from flavtag._jit import Array
 from flavtag.records import flat
 from flavtag.truth import GeneratorRecord
 
 
-def take_events(record: GeneratorRecord, events: Array) -> GeneratorRecord:
+def take_events(record: GeneratorRecord, events: np.ndarray) -> GeneratorRecord:
     counts = np.diff(record.offsets)[events]
     offsets = flat.offsets_from(counts)
     rows = np.arange(offsets[-1]) + np.repeat(record.offsets[events] - offsets[:-1], counts)
     return _take_rows(record, offsets, rows)
 
 
-def take_particles(record: GeneratorRecord, keep: Array) -> GeneratorRecord:
+def take_particles(record: GeneratorRecord, keep: np.ndarray) -> GeneratorRecord:
     """Only the particles in a mask. Their `parent`s no longer hold."""
     return _take_rows(record, flat.selected_offsets(record.offsets, keep), np.flatnonzero(keep))
 
 
-def _take_rows(record: GeneratorRecord, offsets: Array, rows: Array) -> GeneratorRecord:
+def _take_rows(record: GeneratorRecord, offsets: np.ndarray, rows: np.ndarray) -> GeneratorRecord:
     return GeneratorRecord(offsets, *(column.take(rows, axis=0) for column in record[1:]))
 
 

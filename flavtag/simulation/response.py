@@ -3,7 +3,6 @@
 import awkward as ak
 import numpy as np
 
-from flavtag._jit import Array
 from flavtag.records import as_events, flat
 from flavtag.simulation.calorimeter import SHOWERING, measure_showers, measure_towers
 from flavtag.simulation.crossing import in_acceptance
@@ -20,7 +19,7 @@ _DECAYS_TO_MUONS = {211: (0.13957, 7804.5), 321: (0.49368, 3712.0 / 0.67)}  # ma
 
 def detect(
     record: GeneratorRecord,
-    weight: Array,
+    weight: np.ndarray,
     detector: Detector,
     rng: np.random.Generator,
     muon_boost: float = 1.0,
@@ -77,8 +76,11 @@ def detect(
 
 
 def _by_event(
-    record: GeneratorRecord, sources: Array, hardness: Array, fields: dict[str, Array]
-) -> tuple[Array, Array, dict[str, Array]]:
+    record: GeneratorRecord,
+    sources: np.ndarray,
+    hardness: np.ndarray,
+    fields: dict[str, np.ndarray],
+) -> tuple[np.ndarray, np.ndarray, dict[str, np.ndarray]]:
     """Offsets, links and fields, hardest first: the generator's order would give truth away."""
     offsets = np.searchsorted(sources, record.offsets)
     events = flat.parents(offsets)
@@ -88,8 +90,12 @@ def _by_event(
 
 
 def _with_fakes(
-    tracked: Array, p4: Array, vertex: Array, detector: Detector, rng: np.random.Generator
-) -> tuple[Array, Array, Array, Array]:
+    tracked: np.ndarray,
+    p4: np.ndarray,
+    vertex: np.ndarray,
+    detector: Detector,
+    rng: np.random.Generator,
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
     """Each track's particle, momentum and start, and which are fakes made of its hits."""
     is_fake = np.zeros(len(tracked), bool)
     if detector.fake_fraction:
@@ -105,8 +111,8 @@ def _with_fakes(
 
 
 def _identify_leptons(
-    species: Array, energy: Array, detector: Detector, rng: np.random.Generator
-) -> dict[str, Array]:
+    species: np.ndarray, energy: np.ndarray, detector: Detector, rng: np.random.Generator
+) -> dict[str, np.ndarray]:
     fake = np.where(species > 100, detector.lepton_fake_rate, 0.0)
     as_muon = np.where(species == _MUON, detector.muon_efficiency, fake)
     as_electron = np.where(species == _ELECTRON, detector.electron_efficiency, fake)
@@ -118,8 +124,8 @@ def _identify_leptons(
 
 
 def _decay_in_flight(
-    species: Array, p4: Array, detector: Detector, boost: float, rng: np.random.Generator
-) -> tuple[Array, Array]:
+    species: np.ndarray, p4: np.ndarray, detector: Detector, boost: float, rng: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray]:
     """Which tracks end in an identified muon, and the weights that undo the boost."""
     chance, pt = np.zeros(len(species)), np.hypot(p4[:, 0], p4[:, 1])
     for code, (mass, c_tau) in _DECAYS_TO_MUONS.items():

@@ -7,7 +7,6 @@ from typing import Any
 import awkward as ak
 import numpy as np
 
-from flavtag._jit import Array
 from flavtag.errors import FlavtagError
 from flavtag.records import flat
 from flavtag.simulation.crossing import Pileup, place_in_beamspot
@@ -52,14 +51,15 @@ def simulate_chunks(
         raise FlavtagError(f"unknown process {process!r}: use {', '.join(PROCESSES)}")
     chosen = PROCESSES[process]
     detector = detector or chosen.detector
-    if isinstance(detector, str):
-        if detector not in DETECTORS:
+    if not isinstance(detector, Detector):
+        if not isinstance(detector, str) or detector not in DETECTORS:
             raise FlavtagError(f"unknown detector {detector!r}: use {', '.join(DETECTORS)}")
         detector = DETECTORS[detector]
     if pileup is not None:
         detector = dataclasses.replace(detector, pileup=pileup)
-    if n_events < 1 or seed < 0:
-        raise FlavtagError("simulate needs at least 1 event, and a seed of 0 or more")
+    if n_events < 1 or seed < 0 or n_events % 1 or seed % 1:
+        raise FlavtagError("simulate needs at least 1 event, and a seed of 0 or more, both whole")
+    n_events, seed = int(n_events), int(seed)  # such as 1e3
     if muon_boost is not None:
         if not muon_boost >= 1:
             raise FlavtagError(f"muon_boost must be at least 1, not {muon_boost}")
@@ -71,7 +71,7 @@ def simulate_chunks(
     sampler = _Sampler(chosen, detector.as_data() if data else detector, n_events, seed, data)
     source = {
         **{"format": "simulation", "process": process, "energy": chosen.energy},
-        **{"detector": sampler.detector.name, "seed": int(seed), "pythia": lines},
+        **{"detector": sampler.detector.name, "seed": seed, "pythia": lines},
         "pileup": detector.pileup,
     }
     return (flat.with_fields(events, {}, source=source) for events in sampler)
@@ -102,7 +102,7 @@ class _Sampler:
     def _seed(self) -> int:
         return int(self._rng.integers(1, 900_000_000))
 
-    def _generate(self, size: int) -> tuple[GeneratorRecord, Array]:
+    def _generate(self, size: int) -> tuple[GeneratorRecord, np.ndarray]:
         if len(self._generators) == 1:
             return self._generators[0].generate(size)
         records, weights = [], []
@@ -116,8 +116,8 @@ class _Sampler:
         return take_events(join_events(records), order), np.concatenate(weights)[order]
 
     def _thin_to_data(
-        self, record: GeneratorRecord, weight: Array
-    ) -> tuple[GeneratorRecord, Array]:
+        self, record: GeneratorRecord, weight: np.ndarray
+    ) -> tuple[GeneratorRecord, np.ndarray]:
         """Raise the heavy flavour by dropping other events: weights would give the truth away."""
         rates, quarks = np.ones(len(weight)), heaviest_quark(record.pdg)
         for flavor in (CHARM, BOTTOM):

@@ -97,6 +97,7 @@ def test_any_pythia_settings():
     ("options", "cause"),
     [
         ({"process": "zxx"}, "unknown process"),
+        ({"seed": 1.5}, "both whole"),
         ({"detector": "atlas"}, "unknown detector"),
         ({"settings": ["No:such = on"]}, "No:such"),
         ({"process": "custom"}, "switch a process on"),
@@ -111,3 +112,12 @@ def test_a_missing_extra_is_named(monkeypatch):
     monkeypatch.setitem(sys.modules, "pythia8mc", None)
     with pytest.raises(ImportError, match="`simulate` extra"):
         flavtag.simulate("zbb", 1)
+
+
+def test_a_whole_number_of_events_may_be_a_float():
+    assert flavtag.simulate("zcc", 2e0).tolist() == flavtag.simulate("zcc", 2).tolist()
+
+
+def test_a_layer_with_one_resolution_is_not_taken_for_exact_in_the_other():
+    with pytest.raises(flavtag.FlavtagError, match="30 mm needs both resolutions"):
+        dataclasses.replace(DETECTORS["ild"], layers=((15, 0.001), (30, 0.01, 0.007)))
