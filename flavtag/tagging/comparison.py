@@ -7,13 +7,15 @@ import numpy as np
 
 from flavtag._tables import Table
 from flavtag.errors import FlavtagError
-from flavtag.tagging.evaluation import Evaluation
-from flavtag.tagging.rates import Rates
-from flavtag.tagging.roc import WORKING_POINTS, Roc
+from flavtag.tagging.evaluation import Evaluation, check_evaluation
+from flavtag.tagging.rates import Rate, Rates, rate_of
+from flavtag.tagging.report import format_rate
+from flavtag.tagging.roc import WORKING_POINTS, Roc, roc
 from flavtag.truth import FLAVORS
 
 _N_RESAMPLINGS = 100
 _SMALLEST = 1e-7  # float32 probabilities that sum to 1 say nothing below this
+_ROUNDING = 0.01  # NanoAOD keeps about three digits of a probability
 
 
 class Standing(NamedTuple):
@@ -34,32 +36,41 @@ def efficiencies_at(
     """
     if not 0 <= mistag < 1 or not scores:
         raise FlavtagError("give at least one score, and a mistag rate from 0 to under 1")
+    check_evaluation(evaluation)
     is_b, is_other = evaluation.of_flavor("b"), evaluation.of_flavor(background)
-    if not (evaluation.weights[is_b].sum() > 0 and evaluation.weights[is_other].sum() > 0):
+    of_b, of_others = evaluation.weights[is_b], evaluation.weights[is_other]
+    if not (of_b.sum() > 0 and of_others.sum() > 0):
         raise FlavtagError(f"this needs b and {background} jets: add events")
     ranked = []
     for values in map(evaluation.column, scores.values()):
-        others = np.flatnonzero(is_other & ~np.isnan(values))
-        others = others[np.argsort(-values[others])]
-        ranked.append((values[is_b], others, np.append(values[others], -np.inf)))
+        others = values[is_other]
+        order = np.argsort(-others)[: np.count_nonzero(~np.isnan(others))]  # NaN sorts last
+        ranked.append((values[is_b], order, np.append(others[order], -np.inf)))
 
-    def measure(weights: np.ndarray) -> list[float]:
-        of_b, allowed = weights[is_b], (mistag + 1e-12) * weights[is_other].sum()
+    def measure(of_b: np.ndarray, of_others: np.ndarray) -> list[float]:
+        allowed = (mistag + 1e-12) * of_others.sum()
         return [
-            of_b
-            @ (signal > cuts[np.argmax(np.append(weights[others].cumsum(), np.inf) > allowed)])
-            / of_b.sum()
-            for signal, others, cuts in ranked
+            (of_b * (signal > cuts[_first_over(allowed, of_others, order)])).sum() / of_b.sum()
+            for signal, order, cuts in ranked
         ]
 
-    # Exponential factors resample as Poisson's do, but can never empty a small sample.
-    rng, weights = np.random.default_rng(0), evaluation.weights
-    found = np.array(measure(weights))
-    toys = np.array(
-        [measure(weights * rng.exponential(size=len(weights))) for _ in range(_N_RESAMPLINGS)]
-    )
+    def resampled(weights: np.ndarray) -> np.ndarray:
+        # Exponential factors resample as Poisson's do, but can never empty a small sample.
+        return weights * rng.standard_exponential(len(weights), np.float32)
+
+    rng, found = np.random.default_rng(0), np.array(measure(of_b, of_others))
+    toys = np.array([measure(resampled(of_b), resampled(of_others)) for _ in range(_N_RESAMPLINGS)])
     columns = found, toys.std(axis=0), found[0] - found, (toys[:, :1] - toys).std(axis=0)
     return {name: Standing(*map(float, row)) for name, *row in zip(scores, *columns, strict=True)}
+
+
+def _first_over(limit: float, weights: np.ndarray, order: np.ndarray) -> int:
+    """The place in `order` at which the running sum of weights passes a limit, or else its end."""
+    # A mistag rate is small, so the place is usually near the start.
+    for size in (len(order) // 8, len(order)):
+        if (is_over := weights[order[:size]].cumsum() > limit).any():
+            return int(is_over.argmax())
+    return len(order)
 
 
 def efficiency_table(
@@ -70,7 +81,7 @@ def efficiency_table(
     first = next(iter(found))
     rows = [
         (
-            name,
+            str(name),
             [
                 f"{100 * each.efficiency:.1f} ± {100 * each.error:.1f}",
                 "" if name == first else f"{100 * each.behind:.1f} ± {100 * each.behind_error:.1f}",
@@ -87,24 +98,25 @@ def mistag_comparison(taggers: Mapping[str, Evaluation]) -> Table:
 
     The errors are those of the background jets at a fixed cut.
     """
-    curves = {name: evaluation.rocs() for name, evaluation in taggers.items()}
-
-    def cell(curve: Roc | None, efficiency: float) -> str:
-        rate, low, high = curve.mistag_at(efficiency) if curve else [np.nan] * 3
-        return "-" if np.isnan(rate) else f"{100 * rate:.3f} ± {50 * (high - low):.3f}"
-
-    pairs = dict.fromkeys(pair for own in curves.values() for pair in own)
+    for evaluation in taggers.values():
+        check_evaluation(evaluation)
+    curves = [evaluation.rocs() for evaluation in taggers.values()]
+    pairs = dict.fromkeys(pair for own in curves for pair in own)
     rows = [
         (
             f"{efficiency:.0%} {signal}: {other}",
-            [cell(own.get((signal, other)), efficiency) for own in curves.values()],
+            [mistag_cell(own.get((signal, other)), efficiency) for own in curves],
         )
         for signal, efficiencies in WORKING_POINTS.items()
         for efficiency in efficiencies
         for other in FLAVORS
         if (signal, other) in pairs
     ]
-    return Table("Mistag rates, %", list(taggers), rows)
+    return Table("Mistag rates, %", list(map(str, taggers)), rows)
+
+
+def mistag_cell(curve: Roc | None, efficiency: float) -> str:
+    return format_rate(*curve.mistag_at(efficiency)) if curve else "-"
 
 
 class FractionScan(NamedTuple):
@@ -123,6 +135,7 @@ def fraction_scan(
 
     For b tagging the discriminant is prob_b / (f prob_c + (1 - f) prob_light); for c, likewise.
     """
+    check_evaluation(evaluation)
     if signal not in ("b", "c") or len(evaluation.scores) < 2:
         raise FlavtagError(
             "a fraction scan is for a signal 'b' or 'c', and needs prob_b and prob_c"
@@ -132,11 +145,23 @@ def fraction_scan(
         raise FlavtagError("the fractions must be a list of numbers from 0 to 1")
     other = "c" if signal == "b" else "b"
     own, heavy = (evaluation.scores[name].astype(float) for name in (signal, other))
-    light, found = (1.0 - own - heavy).clip(min=_SMALLEST), []
-    for fraction in fractions:
-        score = own / (fraction * heavy + (1.0 - fraction) * light).clip(min=_SMALLEST)
-        judged = evaluation.with_scores(**{signal: score})
-        cut = judged.roc(signal, other).cut_for(efficiency=efficiency)
-        found.append([judged.passing(cut, name, signal) for name in FLAVORS if name != signal])
-    rates = [Rates(*each) for each in np.array(found).transpose(1, 2, 0)]
-    return FractionScan(signal, efficiency, fractions, {other: rates[0], "light": rates[1]})
+    if ((own < 0) | (heavy < 0) | (own + heavy > 1 + _ROUNDING)).any():
+        raise FlavtagError(
+            "a fraction scan needs b and c scores that are probabilities, with a sum of at most 1"
+        )
+    light = (1.0 - own - heavy).clip(min=_SMALLEST)
+    masks = {name: evaluation.of_flavor(name) for name in FLAVORS}
+    jets = {name: (own[mask], heavy[mask], light[mask]) for name, mask in masks.items()}
+    weights = {name: evaluation.weights[mask] for name, mask in masks.items()}
+    found: dict[str, list[Rate]] = {other: [], "light": []}
+    for f in fractions:
+        scores = {
+            name: own / (f * heavy + (1.0 - f) * light).clip(min=_SMALLEST)
+            for name, (own, heavy, light) in jets.items()
+        }
+        curve = roc(scores[signal], scores[other], weights[signal], weights[other])
+        cut = curve.cut_for(efficiency=efficiency)
+        for name, rates in found.items():
+            rates.append(rate_of(scores[name] >= cut, weights[name]))
+    mistags = {name: Rates(*np.transpose(rates)) for name, rates in found.items()}
+    return FractionScan(signal, efficiency, fractions, mistags)

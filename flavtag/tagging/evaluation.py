@@ -2,14 +2,12 @@
 
 import contextlib
 import dataclasses
-import itertools
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
 import awkward as ak
 import numpy as np
 
-from flavtag._tables import Table
 from flavtag.errors import FlavtagError
 from flavtag.records import flat
 from flavtag.records.particles import eta_phi, momentum_rows
@@ -26,7 +24,7 @@ from flavtag.tagging.rates import (
     flat_values,
     rates_from_sums,
 )
-from flavtag.tagging.report import format_mistags
+from flavtag.tagging.report import format_evaluation
 from flavtag.tagging.roc import Mistag, Roc, flavor_rocs, mistag_rows, roc
 from flavtag.tagging.vertex_counts import (
     ORIGINS,
@@ -47,7 +45,6 @@ VARIABLE_LABELS = {
     "prob_c": "c probability",
 }
 _COLUMNS = ("flavors", "weights", "pt", "abs_eta", "places")
-_BINS = {"pt": (15, 30, 45, 70, 120, np.inf), "abs_eta": (0, CENTRAL_ETA, 1.5, 2.5)}
 _MIN_PT_FOR_CUTS = 20.0  # GeV
 
 
@@ -68,6 +65,7 @@ class Evaluation:
     # Where these jets stand among all those that were given, and how many those were.
     places: np.ndarray
     n_given: int
+    score_fields: dict[str, str]  # the jets' field that holds each of the scores, if one does
 
     def column(self, values: Any) -> np.ndarray:
         """One number for each of these jets.
@@ -101,17 +99,19 @@ class Evaluation:
 
     def select(self, jets: Any) -> "Evaluation":
         """Rates from only the jets in a mask, such as `evaluation.pt > 30`. See `column`."""
-        if not (isinstance(jets, np.ndarray) and jets.dtype.kind in "iu"):
-            jets = self.column(jets) > 0
-        columns = {name: getattr(self, name)[jets] for name in _COLUMNS}
+        mask = self.column(jets)
+        if not ((mask == 0) | (mask == 1) | np.isnan(mask)).all():
+            raise FlavtagError("select needs true or false for each jet, as from `pt > 30`")
+        chosen = np.flatnonzero(mask == 1)
+        columns = {name: getattr(self, name)[chosen] for name in _COLUMNS}
         return dataclasses.replace(
-            self, scores={k: v[jets] for k, v in self.scores.items()}, **columns
+            self, scores={k: v[chosen] for k, v in self.scores.items()}, **columns
         )
 
     def with_scores(self, *, b: Any = None, c: Any = None) -> "Evaluation":
         """The same jets as another tagger scores them, higher for its signal. See `column`."""
         scores = {k: self.column(v) for k, v in (("b", b), ("c", c)) if v is not None}
-        return dataclasses.replace(self, scores=scores, operating_points={})
+        return dataclasses.replace(self, scores=scores, score_fields={}, operating_points={})
 
     def unweighted(self) -> "Evaluation":
         """The same jets, each with a weight of 1."""
@@ -138,7 +138,7 @@ class Evaluation:
         order = np.argsort(falling)  # NaN sorts last, and so never passes
         passed = np.append(0.0, weights[order].cumsum())
         counts = np.searchsorted(falling[order], -np.asarray(cuts, falling.dtype), side="right")
-        return rates_from_sums(passed[counts], passed[-1], weights @ weights)
+        return rates_from_sums(passed[counts], passed[-1], (weights**2).sum())
 
     def rates(self, cut: Any, flavor: str, variable: Any, edges: Any, signal: str = "b") -> Rates:
         """The share of a flavour whose score for `signal` is at or above a cut, in bins.
@@ -151,7 +151,9 @@ class Evaluation:
             if np.shape(cut) != (len(edges) - 1,):
                 raise FlavtagError(f"give one cut, or one for each of the {len(edges) - 1} bins")
             cut = np.append(cut, np.nan)[bin_numbers(values, edges)]
-        return binned_rates(scores >= cut, values, edges, self.weights[chosen])
+        return binned_rates(
+            scores >= np.asarray(cut, scores.dtype), values, edges, self.weights[chosen]
+        )
 
     def flat_cuts(
         self, rate: float, flavor: str, variable: Any, edges: Any, signal: str = "b"
@@ -200,50 +202,15 @@ class Evaluation:
         return 100.0 * self.vertex_counts / self.vertex_counts.sum(axis=0).clip(min=1)
 
     def __repr__(self) -> str:
-        tables = self._d0_tables() if self.chain == "d0" else self._lcfiplus_tables()
-        return "\n\n".join([format_mistags(self.mistags()), *map(repr, tables)])
+        return format_evaluation(self)
 
-    def _lcfiplus_tables(self) -> Iterable[Table]:
-        def rows(
-            names: Iterable[str], totals: np.ndarray, body: np.ndarray
-        ) -> list[tuple[str, list[str]]]:
-            cells = [
-                [f"{x:.2f}" if n else "-" for x, n in zip(row, totals, strict=True)] for row in body
-            ]
-            return list(zip(names, [list(map(str, totals)), *cells], strict=True))
 
-        if self.track_counts.any():
-            title = "Tracks in events with a b jet, % (LCFIPlus Table 2)"
-            yield Table(title, ORIGINS, rows(TRACK_ROWS, self.track_counts[0], self.track_table()))
-        if not self.vertex_counts.any():
-            return
-        title = "Vertices and pseudo-vertices in a jet, % (LCFIPlus Table 3)"
-        names, totals = ["jets", *map(str, VERTEX_ROWS)], self.vertex_counts.sum(axis=0)
-        yield Table(title, list(FLAVORS), rows(names, totals, self.vertex_table()))
-
-    def _d0_tables(self) -> Iterable[Table]:
-        def cells(cut: float, flavor: str, variable: str) -> list[str]:
-            rate, low, high = (
-                100 * each for each in self.rates(cut, flavor, variable, _BINS[variable])
-            )
-            return [
-                "-" if np.isnan(r) else f"{r:.2f} +-{e:.2f}"
-                for r, e in zip(rate, (high - low) / 2, strict=True)
-            ]
-
-        points = self.operating_points
-        for variable, title, names in (
-            ("abs_eta", "|eta| (D0 Table 2)", list(points)),
-            ("pt", "pT in GeV", [name for name in ("Loose", "Tight") if name in points]),
-        ):
-            bins = [f"{low:g} to {high:g}" for low, high in itertools.pairwise(_BINS[variable])]
-            rows = [
-                (f"{f}, {name}", cells(points[name], f, variable))
-                for f in FLAVORS
-                for name in names
-            ]
-            if rows:
-                yield Table(f"Taggable jets that pass, %, by {title}", bins, rows)
+def check_evaluation(evaluation: object) -> None:
+    if not isinstance(evaluation, Evaluation):
+        raise FlavtagError(
+            "give an Evaluation, as flavtag.evaluate(tagged) makes, "
+            f"not {type(evaluation).__name__}"
+        )
 
 
 def evaluate(
@@ -254,9 +221,9 @@ def evaluate(
     `b` and `c` name fields of the jets with another tagger's scores, to judge in place of ours.
     """
     named = {flavor: name for flavor, name in (("b", b), ("c", c)) if name is not None}
-    parts, kinds, n_given = [], set(), 0
+    parts, kinds, taggers, n_given = [], set(), [], 0
     track_counts, vertex_counts = _no_counts()
-    for events in [tagged] if isinstance(tagged, ak.Array) else tagged:
+    for events in [tagged] if isinstance(tagged, ak.Array | ak.Record) else tagged:
         jets, fields = jets_of(events), flat.Columns(events, "events")
         parts.append(_jet_columns(jets, fields, n_given, named))
         n_given += len(jets)
@@ -267,8 +234,9 @@ def evaluate(
             vertex_counts += count_vertices(jets, flavors)
             with_b_jet = flat.parents(jets.offsets)[flavors == FLAVORS["b"]]
             track_counts += count_tracks(fields, np.bincount(with_b_jet, minlength=len(events)) > 0)
-        points = (flat.notes_of(events).get("tagger") or {}).get("operating_points", {})
-    if len(kinds) != 1:
+        if not named and (tagger := flat.notes_of(events).get("tagger")):
+            taggers.append(tagger)
+    if len(kinds) != 1 or len({tagger.get("kind") for tagger in taggers}) > 1:
         raise FlavtagError("evaluation needs events, all from one chain and one kind of tagger")
     columns = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
     if not columns["weights"].any():  # some files never fill them
@@ -276,9 +244,18 @@ def evaluate(
     scores: dict[str, np.ndarray] = {
         name: columns.pop(name) for name in ("b", "c") if name in columns
     }
-    counts = {"track_counts": track_counts, "vertex_counts": vertex_counts}
-    points = {} if named else points
-    return Evaluation(chain, scores, operating_points=points, n_given=n_given, **columns, **counts)
+    # Taggers of one kind, as in cross-validation, each have their own cuts.
+    points = [tagger.get("operating_points", {}) for tagger in taggers]
+    return Evaluation(
+        chain,
+        scores,
+        **columns,
+        operating_points=points[0] if points and all(p == points[0] for p in points) else {},
+        track_counts=track_counts,
+        vertex_counts=vertex_counts,
+        n_given=n_given,
+        score_fields=named or {flavor: f"prob_{flavor}" for flavor in scores},
+    )
 
 
 def evaluate_scores(
@@ -311,6 +288,7 @@ def evaluate_scores(
         vertex_counts=vertex_counts,
         places=np.arange(len(flavors)),
         n_given=len(flavors),
+        score_fields={},
     )
 
 
@@ -342,10 +320,11 @@ def _jet_columns(
             "evaluation needs jets with a true_flavor: "
             "use files with truth, or label each file with --flavors"
         )
-    rows = momentum_rows(jets)
+    flavors, rows = flat.numbers(jets["true_flavor"], np.int8, -1), momentum_rows(jets)
+    check_flavors(flavors)
     columns = {
         **scores,
-        "flavors": flat.numbers(jets["true_flavor"], np.int8, -1),
+        "flavors": flavors,
         "weights": events.optional("weight", np.float64, 1.0)[flat.parents(jets.offsets)],
         "pt": np.hypot(rows["px"], rows["py"]),
         "abs_eta": abs(eta_phi(rows)[0]),

@@ -48,9 +48,8 @@ def category_hist(
 ) -> "Hist[Any]":
     """A histogram with the axes "category" and "x". Entries with no named code are left out.
 
-    `bins` is the edges, or about how many to choose.
-    With `fold`, the first and last bin also hold what lies beyond
-    them. NaN goes in the overflow bin.
+    `bins` is the edges, or about how many to choose. With `fold`, the first and last bin also hold
+    what lies beyond them. NaN goes in the overflow bin.
     """
     import hist
 

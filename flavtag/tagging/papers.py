@@ -8,11 +8,14 @@ import numpy as np
 
 from flavtag._tables import Table
 from flavtag.errors import FlavtagError
-from flavtag.tagging.evaluation import Evaluation
+from flavtag.tagging.comparison import mistag_cell
+from flavtag.tagging.evaluation import Evaluation, check_evaluation
+from flavtag.tagging.inputs import chain_of, jets_of
 from flavtag.tagging.lcfiplus.names import CATEGORIES, VARIABLES
 from flavtag.tagging.mva.names import SVT_SETS
 from flavtag.tagging.operating_points import D0_CUTS, D0_TABLE_2, D0_TABLE_2_FORWARD
-from flavtag.tagging.rates import rate_of
+from flavtag.tagging.rates import rates_from_sums
+from flavtag.tagging.report import format_cut, format_rate
 from flavtag.tagging.variables import TRACK_MEANINGS, VERTEX_MEANINGS, input_values
 from flavtag.tagging.vertex_counts import ORIGINS, TRACK_ROWS, VERTEX_ROWS
 from flavtag.truth import FLAVORS
@@ -65,19 +68,8 @@ def _beside(ours: str, published: object) -> str:
     return ours if published is None else f"{ours} ({published})"
 
 
-def _percent(rate: Any, low: Any, high: Any) -> str:
-    """With as many decimals as the interval warrants, and as a limit where next to none passed."""
-    if np.isnan(rate):
-        return "-"
-    error = 50 * float(high - low)
-    decimals = int(np.clip(np.ceil(-np.log10(error / 3)), 0, 4))
-    if round(100 * float(rate), decimals) <= 0:
-        return f"< {100 * float(high):.{decimals}f}"
-    return f"{100 * float(rate):.{decimals}f} ± {error:.{decimals}f}"
-
-
 def _share(count: int, total: int) -> str:
-    return _percent(*rate_of(np.arange(total) < count))
+    return format_rate(*rates_from_sums(count, total, total))
 
 
 def _table(title: str, columns: Any, rows: Any) -> Table:
@@ -102,6 +94,7 @@ def v0_table(tight: V0Cuts = TIGHT_V0, loose: V0Cuts = LOOSE_V0) -> Table:
 
 def track_table(evaluation: Evaluation) -> Table:
     """LCFIPlus, Table 2: where the tracks of each origin end up, in events with a b jet."""
+    check_evaluation(evaluation)
     totals, published = evaluation.track_counts[0], np.array(LCFIPLUS_TABLE_2[0])
     if not totals.any():
         raise FlavtagError("this table needs b jets from the LCFIPlus chain, and tracks with truth")
@@ -120,6 +113,7 @@ def track_table(evaluation: Evaluation) -> Table:
 
 def _vertex_rows(evaluation: Evaluation, groups: Mapping[str, Any]) -> Any:
     """The share of each flavour in named groups of VERTEX_ROWS."""
+    check_evaluation(evaluation)
     if not evaluation.vertex_counts.any():
         raise FlavtagError("this table needs jets with truth from the LCFIPlus chain")
     totals = evaluation.vertex_counts.sum(axis=0)
@@ -154,6 +148,8 @@ def variable_table(tagged: ak.Array, number: int) -> Table:
     """
     if number not in (5, 6):
         raise FlavtagError(f"the variables are in Tables 5 and 6, not {number}")
+    if chain_of(jets_of(tagged)) != "lcfiplus":
+        raise FlavtagError("this table needs events from the LCFIPlus chain")
     meanings, rows = TRACK_MEANINGS if number == 5 else VERTEX_MEANINGS, []
     pairs = ("b", "c"), ("b", "light"), ("c", "light")
     for name, (jets, values) in input_values(tagged, meanings).items():
@@ -174,9 +170,10 @@ def mistag_table(evaluations: Mapping[str, Evaluation]) -> Table:
     points = [(pair, at) for pair, quoted in LCFIPLUS_FIGURE_1.items() for at in quoted]
     rows = [("LCFIPlus paper", [f"{100 * LCFIPLUS_FIGURE_1[pair][at]:g}" for pair, at in points])]
     for name, evaluation in evaluations.items():
+        check_evaluation(evaluation)
         curves = evaluation.rocs()
-        cells = [_percent(*curves[p].mistag_at(at)) if p in curves else "-" for p, at in points]
-        rows.append((name, cells))
+        cells = [mistag_cell(curves.get(pair), at) for pair, at in points]
+        rows.append((str(name), cells))
     columns = [f"{at:.0%} {signal}: {background}" for (signal, background), at in points]
     return Table("Mistag rates at a fixed efficiency, %", columns, rows)
 
@@ -186,6 +183,7 @@ def svt_table(evaluation: Evaluation, has_vertex: Mapping[str, Any]) -> Table:
 
     `has_vertex` holds a mask of jets for each of "svt1" to "svt5". See `Evaluation.column`.
     """
+    check_evaluation(evaluation)
     sets = [getattr(svt, name.upper()) for name in SVT_SETS]
     rows = [
         (label, [_beside(f"{getattr(s, name):g}", p) for s, p in zip(sets, values, strict=True)])
@@ -193,7 +191,7 @@ def svt_table(evaluation: Evaluation, has_vertex: Mapping[str, Any]) -> Table:
     ]
     taggers = [evaluation.with_scores(b=has_vertex[name]) for name in SVT_SETS]
     rows += [
-        (f"{flavor} jets with a vertex, %", [_percent(*t.passing(1.0, flavor)) for t in taggers])
+        (f"{flavor} jets with a vertex, %", [format_rate(*t.passing(1.0, flavor)) for t in taggers])
         for flavor in FLAVORS
     ]
     return _table("D0 Table 1: the five SVT configurations", map(str.upper, SVT_SETS), rows)
@@ -204,14 +202,15 @@ def operating_point_table(evaluation: Evaluation, cuts: Mapping[str, float] | No
 
     The rates are for central jets over 20 GeV. The cuts are by default the tagger's.
     """
+    check_evaluation(evaluation)
     cuts, jets = cuts or evaluation.operating_points, evaluation.central()
     flavors, rows = ("light", "b", "c"), []
     if not cuts:
         raise FlavtagError("this tagger has no operating points: give cuts by their names")
     for name, cut in cuts.items():
-        rates = (_percent(*jets.passing(cut, flavor)) for flavor in flavors)
+        rates = (format_rate(*jets.passing(cut, flavor)) for flavor in flavors)
         published = map(_beside, rates, D0_TABLE_2.get(name, [None] * len(flavors)))
-        rows.append((name, [_beside(f"{cut:.3f}", D0_CUTS.get(name)), *published]))
+        rows.append((str(name), [_beside(format_cut(cut), D0_CUTS.get(name)), *published]))
     title = "D0's operating points: central jets over 20 GeV that pass, %"
     return _table(title, ["cut", *flavors], rows)
 

@@ -122,7 +122,7 @@ def rate_of(passed: Any, weights: Any = None) -> Rate:
     75.0 ± 2.2%
     """
     passed, weights = aligned(weights, decisions=passed)
-    sums = weights[passed > 0].sum(), weights.sum(), weights @ weights
+    sums = (weights * (passed > 0)).sum(), weights.sum(), (weights**2).sum()
     return Rate(*map(float, rates_from_sums(*sums)))
 
 

@@ -24,8 +24,8 @@ class Roc:
     n_background: float  # the effective number, where there are weights
 
     def index_at(self, efficiency: float) -> int:
-        """The tightest cut that reaches an efficiency."""
-        return int(np.argmax(self.efficiency >= efficiency - 1e-12))
+        """The tightest cut that reaches an efficiency, or comes nearest if NaN scores bar it."""
+        return int(np.argmax(self.efficiency >= min(efficiency, self.efficiency.max()) - 1e-12))
 
     def area(self) -> float:
         """The chance that a signal jet scores above a background jet, with ties counted half."""
@@ -107,7 +107,7 @@ class Mistag(NamedTuple):
     """One background at one working point. `low` and `high` bound a 68% interval."""
 
     signal: str
-    efficiency: float  # as reached: ties can put it above the working point
+    efficiency: float  # as reached: ties can put it above the working point, and NaN below
     cut: float
     background: str
     rate: float

@@ -48,4 +48,5 @@ def count_tracks(events: flat.Columns, chosen: np.ndarray) -> np.ndarray:
         origins,
         *(origins[m] for m in (members, sharing("true_b_ancestor"), sharing("true_parent"))),
     )
-    return np.array([np.bincount(row[row >= 0], minlength=len(ORIGINS)) for row in rows])
+    n = len(ORIGINS)  # tracks of other collisions come after these, and have no column
+    return np.array([np.bincount(row[row >= 0], minlength=n)[:n] for row in rows])

@@ -8,7 +8,12 @@ from scipy import stats
 import flavtag
 from flavtag._tables import Table
 from flavtag.tagging import roc
-from flavtag.tagging.comparison import efficiencies_at, efficiency_table, fraction_scan
+from flavtag.tagging.comparison import (
+    efficiencies_at,
+    efficiency_table,
+    fraction_scan,
+    mistag_comparison,
+)
 from flavtag.tagging.evaluation import evaluate_scores
 from flavtag.tagging.histograms import choose_edges, data_ratio, flavor_hist, plain_hist, split_hist
 from flavtag.tagging.rates import binned_rates, rate_of
@@ -80,6 +85,7 @@ def test_negative_weights_leave_a_curve_that_can_be_read():
         (lambda: evaluate_scores({"prob_b": [1]}, [5]), "'b', 'c' or both"),
         (lambda: evaluate_scores({"b": [1]}, [5]).roc("c", "b"), "prob_c"),
         (lambda: fraction_scan(evaluate_scores({"b": [1]}, [5])), "prob_c"),
+        (lambda: fraction_scan(evaluate_scores({"b": [7], "c": [-2]}, [5])), "probabilities"),
         (lambda: efficiencies_at(evaluate_scores({"b": [1]}, [5]), {"x": [1]}, 0.1), "light jets"),
         (lambda: flavor_hist(ak.Array([{"pt": 1}]), [5]), "records of pt"),
         (lambda: evaluate_scores({"b": [1, 0]}, [5, 21]), "flavour 21"),
@@ -132,3 +138,62 @@ def test_a_table_shows_users_text_as_text():
     assert "<script>" not in shown
     assert "$a$" not in shown
     assert "<td>x &amp; y</td>" in shown
+
+
+def test_the_printed_cuts_give_the_printed_efficiencies(network_tagged):
+    evaluation = flavtag.evaluate(network_tagged)
+    rows = [line.split() for line in repr(evaluation).split("\n\n")[0].splitlines()[2:]]
+    assert float(rows[0][2]) > 0.999  # where four decimals are too few
+    for signal, efficiency, cut, *_ in rows:
+        reached = 100 * evaluation.passing(float(cut), signal, signal).rate
+        assert reached == pytest.approx(float(efficiency), abs=0.3)
+
+
+def test_a_working_point_that_nan_scores_bar_gets_the_loosest_cut():
+    evaluation = evaluate_scores({"b": [0.9, 0.8, 0.3, np.nan, 0.5, 0.1]}, [5, 5, 5, 5, 0, 0])
+    assert [row.efficiency for row in evaluation.mistags()] == [0.5, 0.75, 0.75, 0.75]
+    assert len(repr(evaluation).splitlines()) == 4
+
+
+def test_a_comparison_gives_a_limit_where_nothing_passes():
+    evaluation = evaluate_scores({"b": np.arange(200)}, np.repeat([0, 5], 100))
+    table = mistag_comparison({91: evaluation})
+    assert table["80% b: light", "91"] == "< 1.0"
+    assert "<th>91</th>" in table._repr_html_()
+
+
+def test_a_mask_may_be_of_whole_numbers(tagged):
+    evaluation = flavtag.evaluate(tagged)
+    is_hard = evaluation.pt > 30
+    assert evaluation.select(is_hard.astype(int)).pt.tolist() == evaluation.pt[is_hard].tolist()
+    with pytest.raises(flavtag.FlavtagError, match="true or false"):
+        evaluation.select(evaluation.pt)
+
+
+def test_tracks_of_other_collisions_are_left_out_of_the_track_table(tagged):
+    origins = tagged.tracks.true_origin
+    overlaid = ak.with_field(tagged, ak.where(origins == 3, 4, origins), ("tracks", "true_origin"))
+    expected = flavtag.evaluate(tagged).track_counts * [1, 1, 1, 0]
+    assert flavtag.evaluate(overlaid).track_counts.tolist() == expected.tolist()
+
+
+def test_what_would_be_miscounted_is_refused(tagged, network_tagged):
+    with pytest.raises(flavtag.FlavtagError, match="one kind of tagger"):
+        flavtag.evaluate([tagged, network_tagged])
+    with pytest.raises(flavtag.FlavtagError, match="flavour 21"):
+        flavtag.evaluate(ak.with_field(tagged, 21, ("jets", "true_flavor")))
+    with pytest.raises(flavtag.FlavtagError, match=r"flavtag\.evaluate\(tagged\)"):
+        fraction_scan(tagged)
+    with pytest.raises(flavtag.FlavtagError, match="got one event"):
+        flavtag.evaluate(tagged[0])
+
+
+@pytest.mark.parametrize("mistag", [0.0, 0.02, 0.6, 0.99])
+def test_efficiencies_are_those_of_the_curve_with_weights_ties_and_nan(mistag):
+    rng, flavors = np.random.default_rng(1), np.repeat([5, 0], 500)
+    scores = (rng.normal(size=1000) + (flavors == 5)).round(1)
+    scores[::20] = np.nan
+    evaluation = evaluate_scores({"b": scores}, flavors, rng.random(1000))
+    expected = evaluation.passing(evaluation.roc().cut_for(mistag=mistag), "b").rate
+    found = efficiencies_at(evaluation, {"x": scores}, mistag)["x"]
+    assert found.efficiency == pytest.approx(expected)
