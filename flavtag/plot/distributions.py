@@ -73,7 +73,7 @@ def plot_by_flavor(
         shade = {"fill": True, "color": look["color"], "alpha": style.BAND_ALPHA, "lw": 0}
         drawn[name] = HistArtists(steps, _band(ax, values, errors, axis.edges, shade))
     heights = [patch.get_data()[0] for each in drawn.values() for patch in each]
-    label_axes(ax, axis, f"Share of {entries}" if normalize else entries.capitalize(), heights, log)
+    label_axes(ax, axis, f"share of {entries}" if normalize else entries, heights, log)
     style.legend_above(ax, title=title and style.literal(title))
     return drawn
 
@@ -97,7 +97,7 @@ def plot_stack(
     """Stack a histogram's categories, the first at the bottom."""
     ax, (axis, parts) = style.styled_axes(ax), split_hist(histogram)
     drawn = draw_stack(ax, axis, parts)
-    label_axes(ax, axis, entries.capitalize(), stacked_heights(parts), log)
+    label_axes(ax, axis, entries, stacked_heights(parts), log)
     style.legend_above(ax)
     return drawn
 
@@ -129,7 +129,7 @@ def plot_data_mc(
     points = ax.errorbar(
         axis.centers, filled * seen.values, np.sqrt(seen.variances), label=label, **dots
     )
-    label_axes(ax, axis, entries.capitalize(), [*stacked_heights(parts), seen.values], log)
+    label_axes(ax, axis, entries, [*stacked_heights(parts), seen.values], log)
     style.legend_above(ax, ncols=3)
 
     ones = np.ones(len(axis))
@@ -168,7 +168,7 @@ def label_axes(ax: Axes, axis: Any, counted: str, heights: list[np.ndarray], log
     per = "bin"
     if np.allclose(widths, widths[0], atol=0) and (unit or widths[0] != 1):
         per = f"{float(f'{widths[0]:.2g}'):g} {unit[1] if unit else ''}".strip()
-    ax.set(xlabel=label, ylabel=f"{counted} / {per}", xlim=axis.edges[[0, -1]])
+    ax.set(xlabel=label, ylabel=f"{style.capitalized(counted)} / {per}", xlim=axis.edges[[0, -1]])
     if (widths == 1).all() and (axis.centers % 1 == 0).all():  # a count
         ax.xaxis.set_major_locator(MaxNLocator(integer=True))
         ax.xaxis.set_minor_locator(NullLocator())

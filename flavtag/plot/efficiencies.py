@@ -12,11 +12,12 @@ from flavtag.errors import FlavtagError
 from flavtag.plot import style
 from flavtag.plot.roc_curves import RocArtists, draw_band
 from flavtag.tagging.comparison import FractionScan
-from flavtag.tagging.evaluation import VARIABLE_LABELS, Evaluation
+from flavtag.tagging.evaluation import VARIABLE_LABELS, Evaluation, check_evaluation
 from flavtag.tagging.rates import Rates, checked_edges
 from flavtag.truth import FLAVORS
 
 _N_CUTS = 400
+_NAME_WIDTH = 0.024  # of an operating point's upright name, as a share of the axis
 
 
 class RateArtists(NamedTuple):
@@ -116,14 +117,15 @@ def plot_cut_scan(
     ax: Axes | None = None,
     *,
     signal: str = "b",
-    flavors: Sequence[str] = tuple(FLAVORS),
+    flavors: str | Sequence[str] = tuple(FLAVORS),
     operating_points: Mapping[str, float] | None = None,
     log: bool = False,
 ) -> CutScanArtists:
     """The share of each flavour that passes against the cut, as in Figure 4 of the D0 paper.
 
-    Lines mark the `operating_points`, by default the tagger's.
+    Lines mark the `operating_points`, by default the tagger's. Where they crowd, some go unnamed.
     """
+    check_evaluation(evaluation)
     ax, scores = style.styled_axes(ax), evaluation.column(f"prob_{signal}")
     finite = scores[np.isfinite(scores)]
     is_probability = ((finite >= 0) & (finite <= 1)).all()
@@ -133,17 +135,14 @@ def plot_cut_scan(
         name: draw_band(
             ax, cuts, evaluation.passing(cuts, name, signal), lw=2, **style.series_style(name, 0)
         )
-        for name in flavors
+        for name in ([flavors] if isinstance(flavors, str) else flavors)
         if evaluation.of_flavor(name).any()
     }
     if operating_points is None:
         operating_points = evaluation.operating_points if signal == "b" else {}
     marks = {n: ax.axvline(c, color="0.6", lw=0.7, zorder=0) for n, c in operating_points.items()}
     if marks:
-        names = ax.secondary_xaxis("top")
-        labels = [style.literal(name) for name in marks]
-        names.set_xticks(list(operating_points.values()), labels, rotation=90, fontsize=7.5)
-        names.tick_params(length=0)
+        _name_points(ax, operating_points, _NAME_WIDTH * np.ptp(cuts))
     ax.set(xlim=cuts[[0, -1]], ylabel="Share of jets that pass", yscale="log" if log else "linear")
     ax.set_xlabel(f"Cut on the {signal} {'probability' if is_probability else 'score'}")
     ax.set_ylim(None if log else 0.0, 1.5 if log else 1.03)
@@ -153,16 +152,36 @@ def plot_cut_scan(
     return CutScanArtists(curves, marks)
 
 
+def _name_points(ax: Axes, cuts: Mapping[str, float], room: float) -> None:
+    named: dict[float, str] = {}
+    for name, cut in cuts.items():
+        if all(abs(cut - other) >= room for other in named):
+            named[cut] = style.literal(name)
+    top = ax.secondary_xaxis("top")
+    top.set_xticks(list(named), named.values(), rotation=90, fontsize=7.5)
+    top.tick_params(length=0)
+
+
 def plot_fraction_scan(scan: FractionScan, ax: Axes | None = None, **line_style: Any) -> Line2D:
-    """One background's rejection against the other's, with the fraction at some points."""
+    """One background's rejection against the other's, with the fraction at some points.
+
+    Where none of a background passes, an open triangle marks the lower bound of its rejection.
+    """
     ax = style.styled_axes(ax)
-    (heavy, x), (_, y) = ((name, each.inverted().rate) for name, each in scan.mistags.items())
-    shown = np.flatnonzero(np.isfinite(x) & np.isfinite(y))
+    (heavy, across), (_, up) = ((name, each.inverted()) for name, each in scan.mistags.items())
+    x, y = (np.where(np.isinf(each.rate), each.low, each.rate) for each in (across, up))
+    is_measured = np.isfinite(across.rate) & np.isfinite(up.rate)
     look: dict[str, Any] = {"color": style.SERIES_COLORS[0], "marker": "o", "ms": 3.5} | line_style
-    (line,) = ax.plot(x[shown], y[shown], **look)
-    for k in np.unique(shown[[0, len(shown) // 2, -1]]) if len(shown) else ():
-        text = f"f = {scan.fractions[k]:g}"
-        ax.annotate(text, (x[k], y[k]), (5, 5), textcoords="offset points", color=line.get_color())
+    (line,) = ax.plot(x[is_measured], y[is_measured], **look)
+    for marker, bounded in ((">", np.isinf(across.rate)), ("^", np.isinf(up.rate))):
+        ax.plot(x[bounded], y[bounded], marker, ms=7, color=line.get_color(), mfc="white")
+    shown = np.flatnonzero(np.isfinite(x + y))
+    named = shown[[0, len(shown) // 2, -1]] if len(shown) else shown
+    for point, fraction in {(x[k], y[k]): scan.fractions[k] for k in named}.items():
+        text = f"f = {fraction:g}"
+        ax.annotate(text, point, (5, 5), textcoords="offset points", color=line.get_color())
+    if not is_measured.all():
+        ax.update_datalim([(0.0, 0.0)])  # or a jet more or less would fill the axis
     ax.margins(0.28, 0.12)
     ax.set(xlabel=style.jet_label(heavy, "rejection"), ylabel=style.jet_label("light", "rejection"))
     ax.set(xlim=(max(ax.get_xlim()[0], 0.0), None), ylim=(max(ax.get_ylim()[0], 0.0), None))

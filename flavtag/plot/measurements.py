@@ -12,11 +12,12 @@ from matplotlib.ticker import LogLocator
 
 from flavtag.errors import FlavtagError
 from flavtag.plot import style
+from flavtag.tagging.evaluation import VARIABLE_LABELS
 
 if TYPE_CHECKING:
     from flavtag.calibration import Measurement
 
-_AXIS_LABELS = {"pt": r"Jet $p_\mathrm{T}$ [GeV]", "eta": r"Jet $|\eta|$"}
+_AXIS_LABELS = {"pt": VARIABLE_LABELS["pt"], "eta": VARIABLE_LABELS["abs_eta"]}
 
 
 class MeasurementArtists(NamedTuple):
@@ -74,9 +75,7 @@ def _draw(ax: Axes, one: "Measurement", cut: _Cut, k: int, label: str) -> Measur
     return MeasurementArtists(points, line, band)
 
 
-def _finish(ax: Axes, cut: _Cut, against: str, ylabel: str, title: str, columns: int = 1) -> None:
-    if not ylabel.startswith(("b", "c")):
-        ylabel = ylabel[:1].upper() + ylabel[1:]
+def _finish(ax: Axes, cut: _Cut, against: str, ylabel: str, title: str, columns: int) -> None:
     ax.set(xlabel=_AXIS_LABELS[against], ylabel=ylabel)
     if against == "pt" and 0 < 4 * cut.edges[0] < cut.edges[-1]:
         ax.set_xscale("log")
@@ -84,7 +83,7 @@ def _finish(ax: Axes, cut: _Cut, against: str, ylabel: str, title: str, columns:
         ax.xaxis.set_major_formatter("{x:g}")
         ax.tick_params(axis="x", which="minor", labelbottom=False)
     ax.set_xlim(cut.edges[0], cut.edges[-1])
-    style.legend_above(ax, title=title, ncols=columns, columnspacing=1.0)
+    style.legend_above(ax, title=title, ncols=columns)
 
 
 def plot_measurement(
@@ -96,14 +95,9 @@ def plot_measurement(
     drawn = [_draw(ax, one, cut, k, cut.name) for k, cut in enumerate(cuts)]
     if "scale factor" in one.name:
         ax.axhline(1.0, color="0.5", lw=0.8, zorder=0)
-    _finish(
-        ax,
-        cuts[0],
-        against,
-        one.name,
-        style.LABELS.get(point, style.literal(point)),
-        1 + (len(cuts) > 3),
-    )
+    ylabel = style.capitalized(style.literal(one.name))
+    title = style.LABELS.get(point, style.literal(point))
+    _finish(ax, cuts[0], against, ylabel, title, 1 + (len(cuts) > 3))
     return drawn
 
 
@@ -123,14 +117,7 @@ def plot_measurements(
     for k, (name, each) in enumerate(measurements.items()):
         cut = _cut_through(each, against, other_bin)
         drawn[name] = _draw(ax, each[point], cut, k, style.literal(name))
-    _finish(
-        ax,
-        cut,
-        against,
-        style.literal(ylabel),
-        f"{style.literal(point)}, {cut.name}",
-        1 + (len(drawn) > 2),
-    )
+    _finish(ax, cut, against, ylabel, f"{style.literal(point)}, {cut.name}", 1 + (len(drawn) > 2))
     return drawn
 
 
@@ -148,9 +135,9 @@ def plot_uncertainties(
             "lw": 1.3 if k else 2.2,
         }
         relative = 100 * abs(error / smooth(*cut.path))[:, 0]
-        (drawn[source],) = ax.plot(cut.x, relative, label=source.replace("_", " "), **look)
+        label = style.literal(source.replace("_", " "))
+        (drawn[source],) = ax.plot(cut.x, relative, label=label, **look)
     ax.set_ylim(bottom=0)
-    _finish(
-        ax, cut, "pt", f"Uncertainty of {one.name} [%]", f"{style.literal(point)}, {cut.name}", 2
-    )
+    ylabel = f"Uncertainty of {style.literal(one.name)} [%]"
+    _finish(ax, cut, "pt", ylabel, f"{style.literal(point)}, {cut.name}", 2)
     return drawn

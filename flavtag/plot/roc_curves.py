@@ -11,7 +11,7 @@ from matplotlib.lines import Line2D
 
 from flavtag.errors import FlavtagError
 from flavtag.plot import style
-from flavtag.tagging.evaluation import Evaluation
+from flavtag.tagging.evaluation import Evaluation, check_evaluation
 from flavtag.tagging.rates import Rates
 from flavtag.tagging.roc import Roc
 
@@ -120,7 +120,7 @@ def plot_rocs(
         for k, name in enumerate(taggers):
             key = name, background
             look = _tagger_look(k, None if is_single else style.COLORS.get(background))
-            label = style.literal(name) + ("" if is_single else f", {background} jets")
+            label = style.literal(name if is_single else f"{name}, {background} jets")
             drawn.curves[key] = plot_roc(curves[key], ax, rejection=rejection, label=label, **look)
             if panels:
                 grid = np.linspace(min_efficiency, 1.0, _MAX_POINTS // 2)
@@ -134,7 +134,9 @@ def plot_rocs(
                 well_measured.append(rates.rate[fewest >= _MIN_JETS_FOR_SCALE])
         if panels:
             style.fit_ratio_limits(panels[number], well_measured)
-            panels[number].set_ylabel("Ratio" if is_single else f"Ratio, {background}")
+            panels[number].set_ylabel(
+                "Ratio" if is_single else style.literal(f"Ratio, {background}")
+            )
     quantity = "rejection" if rejection else "mistag rate"
     ax.set(
         xlabel="",
@@ -151,7 +153,8 @@ def plot_rocs(
                 for k, name in enumerate(taggers)
             ),
         ]
-    style.add_legend(ax, handles=handles, loc="upper right" if rejection else "upper left")
+    # Rejections leave the upper right free for a weak tagger, but the lower left for a strong one.
+    style.add_legend(ax, handles=handles, loc="best" if rejection else "upper left")
     return drawn
 
 
@@ -203,11 +206,10 @@ def comparison_figure(taggers: Mapping[str, Evaluation | Curves]) -> Figure:
 
 
 def _curves(source: Evaluation | Curves) -> Curves:
-    if not isinstance(source, Evaluation | Mapping):
-        raise FlavtagError(
-            f"give an Evaluation, or curves by (signal, background), not {type(source).__name__}"
-        )
-    return source.rocs() if isinstance(source, Evaluation) else source
+    if isinstance(source, Mapping):
+        return source
+    check_evaluation(source)
+    return source.rocs()
 
 
 def _tagger_look(position: int, color: str | None) -> dict[str, Any]:

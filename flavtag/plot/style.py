@@ -5,6 +5,7 @@ The style is set on each axes, so matplotlib's global settings stay as the user 
 
 import io
 import math
+import re
 from collections.abc import Iterable
 from typing import Any
 
@@ -12,6 +13,8 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.legend import Legend
+
+from flavtag.errors import FlavtagError
 
 # From Okabe and Ito's palette, which colour-blind readers can tell apart.
 COLORS = {"b": "#D55E00", "c": "#009E73", "light": "#0072B2"}
@@ -51,6 +54,11 @@ def literal(text: object) -> str:
     return "\N{ZERO WIDTH SPACE}" + escaped if escaped.startswith("_") else escaped
 
 
+def capitalized(label: str) -> str:
+    """With a capital first letter, unless that is a quark's name, as in "b jets"."""
+    return label if re.match(r"[bc]\b", label) else label[:1].upper() + label[1:]
+
+
 def apply_style(ax: Axes) -> Axes:
     """Ticks inside on all four sides, as in mplhep's ROOT style, and larger labels."""
     ax.minorticks_on()
@@ -69,6 +77,8 @@ def panels(
 
     They go on a new pyplot figure, unless you give an empty one such as `Picture()`.
     """
+    if n < 1 or columns < 1:
+        raise FlavtagError(f"a figure needs at least 1 panel and 1 column, not {n} and {columns}")
     if figure is None:
         import matplotlib.pyplot
 
@@ -127,7 +137,7 @@ def series_style(name: str, position: int) -> dict[str, Any]:
 
 def jet_label(flavor: str, quantity: str) -> str:
     """Such as "b-jet efficiency" or "Light-jet rejection"."""
-    return f"{'Light' if flavor == 'light' else literal(flavor)}-jet {quantity}"
+    return capitalized(f"{literal(flavor)}-jet {quantity}")
 
 
 def make_headroom(ax: Axes, share: float) -> None:

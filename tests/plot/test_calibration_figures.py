@@ -57,3 +57,9 @@ def test_every_figure_is_drawn(result):
     figures["light_rate"].draw_without_rendering()
     with pytest.raises(FlavtagError, match="no figure 'x'"):
         plot.calibration_figure(result, "x")
+
+
+def test_an_axis_label_may_hold_a_formula(result):
+    ax = axes()
+    plot.plot_measurements({"data": result.rates["b"]}, "T", ax, ylabel=r"pT $\epsilon$")
+    assert ax.get_ylabel() == r"pT $\epsilon$"

@@ -55,3 +55,18 @@ def test_the_fraction_scan_trades_one_background_for_the_other(tagged):
     assert b[-1] > 2 * b[0]
     assert light[0] > 2 * light[-1]
     assert line.axes.get_xlabel() == "b-jet rejection"
+
+
+def test_a_fraction_scan_in_which_nothing_passes_shows_its_bounds(network_tagged):
+    scan = fraction_scan(flavtag.evaluate(network_tagged), efficiency=0.5, fractions=[0.5])
+    line, across, up = plot_fraction_scan(scan).axes.lines
+    bound = [[1 / rates.high[0] for rates in scan.mistags.values()]]
+    assert len(line.get_xydata()) == 0
+    assert across.get_xydata().tolist() == up.get_xydata().tolist() == bound
+
+
+def test_crowded_operating_points_keep_their_lines_but_not_all_their_names(tagged):
+    cuts = {"L6": 0.06, "L5": 0.067, "Tight": 0.24}
+    drawn = plot_cut_scan(flavtag.evaluate(tagged), flavors="light", operating_points=cuts)
+    (top,) = drawn.marks["L5"].axes.child_axes
+    assert [label.get_text() for label in top.get_xticklabels()] == ["L6", "Tight"]

@@ -36,3 +36,8 @@ def test_a_picture_shows_in_a_notebook_without_pyplot():
     figure, _ = style.panels(2, figure=style.Picture())
     assert figure._repr_png_().startswith(b"\x89PNG")
     assert not pyplot.get_fignums()
+
+
+def test_labels_keep_the_case_of_a_quark_and_of_an_acronym():
+    labels = [style.capitalized(text) for text in ("b jets", "charm decays", "true V0s")]
+    assert labels == ["b jets", "Charm decays", "True V0s"]
