@@ -19,10 +19,11 @@ from flavtag.widgets.base import Explorer
 from flavtag.widgets.cones import ConeExplorer
 from flavtag.widgets.controls import choice, index_box, slider, switch
 from flavtag.widgets.inputs import chain_code, complete, ignoring_flags, starting_chain
-from flavtag.widgets.scene import Scene, palette
+from flavtag.widgets.scene import Scene
 from flavtag.widgets.sky import SkyMap, four_momenta
-from flavtag.widgets.svg import GREY, INK, Key, Picture, Scale, Values, sub
-from flavtag.widgets.tables import NONE, Tile, draw_jet_table, draw_tiles, percent, three_digits
+from flavtag.widgets.svg import GREY, INK, Key, Picture, Scale, Values, palette, sub
+from flavtag.widgets.tables import draw_jet_table
+from flavtag.widgets.tiles import NONE, Tile, draw_tiles, percent, three_digits
 
 _ALGORITHMS = {"durham": "Durham", "kt": "kt", "valencia": "Valencia"}
 # These belong to the chain's own algorithm, and another would refuse them.
@@ -90,7 +91,7 @@ class ClusteringExplorer(Explorer):
         chain, index = self.settings, self.controls["event"].value
         with ignoring_flags():
             reco = reconstruct(self._events[index : index + 1], chain)
-            self.history = merge_history(*_particles(reco), chain.n_jets, chain.jets, **_more(reco))
+            self.history = merge_history(**_inputs(reco), n_jets=chain.n_jets, settings=chain.jets)
         self._scene = Scene(reco, 0)
         neutrals = flat.Collection(reco.neutrals, "neutrals")
         self._momenta = four_momenta(self._scene.tracks, momentum_rows(neutrals))
@@ -174,12 +175,8 @@ def _merge_tile(merge: dict[str, Any] | None, n_cores: int) -> Tile:
     return Tile(label, three_digits(merge["y"]), "to the beam" if kept < 0 else note)
 
 
-def _particles(reco: ak.Array) -> tuple[ak.Array, ak.Array]:
-    return reco.tracks, reco.neutrals
-
-
-def _more(reco: ak.Array) -> dict[str, Any]:
-    """What else the chain's clustering took."""
+def _inputs(reco: ak.Array) -> dict[str, Any]:
+    """What the chain's clustering took, by the names of `cluster_jets`'s arguments."""
     exclude = {}
     for name in _PARTICLES:
         offsets = flat.unnest(reco[name].layout)[0]
@@ -187,7 +184,9 @@ def _more(reco: ak.Array) -> dict[str, Any]:
         mask = np.zeros(offsets[-1], bool)
         mask[offsets[flat.parents(left_out)] + flat.numbers(indices, np.int64)] = True
         exclude[name] = flat.wrap(flat.nest(offsets, mask))
-    return {"primary": reco.primary, "vertices": reco.vertices, "exclude": exclude}
+    return {name: reco[name] for name in (*_PARTICLES, "primary", "vertices")} | {
+        "exclude": exclude
+    }
 
 
 class _Sample:
@@ -201,7 +200,7 @@ class _Sample:
         if self._n_hadrons:
             with ignoring_flags():
                 self._reco = reconstruct(events, chain)
-            self._more = _more(self._reco)
+            self._inputs = _inputs(self._reco)
         self._separated = lru_cache(64)(self._count)
 
     def tiles(self, settings: JetSettings, n_jets: int) -> list[Tile]:
@@ -221,6 +220,6 @@ class _Sample:
 
     def _count(self, settings: JetSettings, n_jets: int) -> Rate:
         with ignoring_flags():
-            jets = cluster_jets(*_particles(self._reco), n_jets, settings, **self._more).jets
+            jets = cluster_jets(**self._inputs, n_jets=n_jets, settings=settings).jets
         n_b_jets = ak.sum(jet_flavors(jets, self._reco.true_hadrons) == BOTTOM)
         return Rate(*map(float, rates_from_sums(n_b_jets, self._n_hadrons, self._n_hadrons)))

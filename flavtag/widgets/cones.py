@@ -10,14 +10,15 @@ from flavtag.chains import D0, reconstruct
 from flavtag.chains.d0 import particle_flow
 from flavtag.jets.cone import cone_jets
 from flavtag.jets.particles import select_particles
+from flavtag.records import flat
 from flavtag.records.particles import Momenta, pack_momenta
 from flavtag.records.vertices import pack_vertices
 from flavtag.widgets.base import Explorer
 from flavtag.widgets.controls import index_box, slider
 from flavtag.widgets.inputs import chain_code, ignoring_flags
-from flavtag.widgets.scene import Scene, palette
+from flavtag.widgets.scene import Scene
 from flavtag.widgets.sky import SkyMap, four_momenta
-from flavtag.widgets.svg import GREY, Key, Picture, sub
+from flavtag.widgets.svg import GREY, Key, Picture, palette, sub
 from flavtag.widgets.tables import draw_jet_table
 
 _CUTS: dict[str, tuple[Any, ...]] = {
@@ -85,4 +86,6 @@ def _inputs(reco: ak.Array) -> Momenta:
     if "towers" in reco.fields:
         return pack_momenta(reco.towers, "towers")
     particles = select_particles(reco.tracks, reco.neutrals)
+    is_marked = flat.Collection(reco.tracks, "tracks").optional("is_pileup", bool, False)
+    particles = particles._replace(use_track=particles.use_track & ~is_marked)
     return particle_flow(particles, pack_vertices(reco.pileup, particles.tracks))

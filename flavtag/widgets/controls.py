@@ -5,6 +5,8 @@ from collections import deque
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import numpy as np
+
 from flavtag.errors import FlavtagError, MissingExtraError
 
 try:
@@ -16,6 +18,7 @@ except ImportError as error:
 
 VBox, HTML = ipywidgets.VBox, ipywidgets.HTML
 _LABELS = {"description_width": "106px"}
+_FEWEST_WEIGHTED = 30  # as an effective number
 
 
 class _ExactSlider(ipywidgets.FloatSlider):  # type: ignore[misc]
@@ -84,6 +87,22 @@ def index_box(label: str, size: int) -> Any:
 
 def switch(label: str, value: bool, tip: str = "") -> Any:
     return ipywidgets.Checkbox(value, **_cell(description=label, tooltip=tip or label))
+
+
+class Weighting:
+    """Whether to use event weights, as a switch and in words.
+
+    It starts off if a few heavy events would be all that the picture showed of one of the groups.
+    """
+
+    def __init__(self, *groups: np.ndarray) -> None:
+        uneven = [weights for weights in groups if len(weights) and np.ptp(weights) > 0]
+        self.matters = bool(uneven)
+        is_noise = any(w.sum() ** 2 / (w @ w) < min(_FEWEST_WEIGHTED, len(w) / 2) for w in uneven)
+        self.control = switch("Use event weights", not is_noise)
+
+    def note(self) -> str:
+        return (", weighted" if self.control.value else ", unweighted") if self.matters else ""
 
 
 def button(label: str, action: Any, icon: str = "") -> Any:

@@ -13,14 +13,13 @@ from flavtag.widgets.base import Explorer
 from flavtag.widgets.controls import arrows, choice, index_box, slider, steps, switch
 from flavtag.widgets.scene import Scene, outline_of
 from flavtag.widgets.selections import EVERY_EVENT, selections_for
-from flavtag.widgets.svg import WIDTH, Picture
+from flavtag.widgets.svg import SIGMA, WIDTH, Picture
 from flavtag.widgets.tables import draw_tables
 from flavtag.widgets.views import SIDE, TOP, Camera, draw_views
 
 # Of the view, in mm.
 _WIDTHS = [round(k * 10.0**power, 2) for power in range(-1, 4) for k in (1, 1.5, 2, 3, 4, 5, 7)]
 _FURTHEST_FITTED = 40.0  # mm: vertices beyond it are not of heavy flavour
-_SIGMA = "\N{GREEK SMALL LETTER SIGMA}"
 
 
 def event_display(
@@ -56,7 +55,7 @@ class EventDisplay(Explorer):
             "center": choice("Centre on", self._centers()),
             "width": steps("Field of view", 10.0, {_length(w): w for w in _WIDTHS}),
             "auto_zoom": switch("Zoom to the vertices", True),
-            "sigmas": steps("Error ellipses", 3, {f"{n} {_SIGMA}": n for n in (1, 2, 3, 5, 10)}),
+            "sigmas": steps("Error ellipses", 3, {f"{n} {SIGMA}": n for n in (1, 2, 3, 5, 10)}),
             "extend": switch("Extend tracks back", False, "Shows the impact parameters, in xy"),
             "min_pt": slider("Track pT [GeV]", 0.0, 0.0, 5.0, 0.1, "Hides softer prompt tracks"),
         }
@@ -133,7 +132,7 @@ class EventDisplay(Explorer):
         picture.heading(f"{title} ({', '.join(flags)})" if flags else title, self._note())
         keys = draw_views(picture, scene, self._outline, camera)
         bottom = picture.legend(68, TOP + SIDE + 60, keys, WIDTH - 200)
-        ellipses = f"ellipses at {camera.sigmas} {_SIGMA}"
+        ellipses = f"ellipses at {camera.sigmas} {SIGMA}"
         picture.text(WIDTH - 14, TOP + SIDE + 60, ellipses, "end", opacity=0.7)
         picture.height = draw_tables(picture, bottom + 30, scene, camera.color)
         return picture

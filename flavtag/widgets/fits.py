@@ -7,10 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from flavtag.widgets.controls import index_box, slider, steps
-from flavtag.widgets.svg import Picture, signed
-from flavtag.widgets.tables import Tile, with_error
+from flavtag.widgets.svg import SIGMA, Picture, signed
+from flavtag.widgets.tiles import Tile, with_error
 
-SIGMA = "\N{GREEK SMALL LETTER SIGMA}"
 N_OTHER_SAMPLES = 12
 _N_SEEDS = 10**9
 _FAILED = "#d62728"

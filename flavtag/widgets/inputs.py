@@ -6,7 +6,6 @@ from contextlib import contextmanager
 from typing import Any
 
 import awkward as ak
-import numpy as np
 
 from flavtag._settings import leaves
 from flavtag.chains import D0, LCFIPlus
@@ -14,10 +13,6 @@ from flavtag.errors import DataQualityWarning, FlavtagError
 from flavtag.records import as_events, flat
 from flavtag.simulation.detectors import DETECTORS, Detector
 from flavtag.tagging.inputs import chain_of, jets_of
-from flavtag.widgets.controls import switch
-from flavtag.widgets.svg import Values
-
-_FEWEST_WEIGHTED = 30  # as an effective number
 
 
 def detector_of(events: ak.Array) -> Detector | None:
@@ -66,22 +61,6 @@ def chain_code(chain: LCFIPlus | D0) -> str:
     nested = {name: value for name, value in changes.items() if isinstance(value, dict)}
     plain = ", ".join(f"{name}={value!r}" for name, value in changes.items() if name not in nested)
     return f"flavtag.{type(chain).__name__}({plain})" + (f".updated({nested})" if nested else "")
-
-
-class Weighting:
-    """Whether to use event weights, as a switch and in words.
-
-    It starts off if a few heavy events would be all that the picture showed of one of the groups.
-    """
-
-    def __init__(self, *groups: Values) -> None:
-        uneven = [weights for weights in groups if len(weights) and np.ptp(weights) > 0]
-        self.matters = bool(uneven)
-        is_noise = any(w.sum() ** 2 / (w @ w) < min(_FEWEST_WEIGHTED, len(w) / 2) for w in uneven)
-        self.control = switch("Use event weights", not is_noise)
-
-    def note(self) -> str:
-        return (", weighted" if self.control.value else ", unweighted") if self.matters else ""
 
 
 @contextmanager

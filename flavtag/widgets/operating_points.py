@@ -13,14 +13,13 @@ from flavtag.plot.style import COLORS, LABELS
 from flavtag.tagging.evaluation import Evaluation, evaluate
 from flavtag.tagging.inputs import jets_of
 from flavtag.tagging.rates import Rate, rate_of
+from flavtag.tagging.report import format_cut
 from flavtag.tagging.roc import Roc, roc
 from flavtag.truth import FLAVORS
 from flavtag.widgets.base import Explorer
-from flavtag.widgets.controls import choice, slider
-from flavtag.widgets.inputs import Weighting
-from flavtag.widgets.scene import PALETTE
-from flavtag.widgets.svg import GREY, INK, Axes, Key, Picture, Scale, Values, sub
-from flavtag.widgets.tables import Tile, draw_tiles, percent
+from flavtag.widgets.controls import Weighting, choice, slider
+from flavtag.widgets.svg import GREY, INK, PALETTE, Axes, Key, Picture, Scale, Values, sub
+from flavtag.widgets.tiles import Tile, draw_tiles, percent
 
 _N_BINS = 25
 _FRAMES = (64, 122, 372, 290), (514, 122, 372, 290)
@@ -32,17 +31,24 @@ _ANY_ETA = 5.0
 
 
 class OperatingPoint(NamedTuple):
-    """A cut on a score, for the jets in a range of pT (GeV) and eta."""
+    """A cut on a score, for the jets in a range of pT (GeV) and eta.
+
+    `score` is the jets' field that holds it. It is empty for scores that were given as an array.
+    """
 
     score: str
     cut: float
     min_pt: float = 0.0
     max_abs_eta: float = np.inf
 
-    def passes(self, jets: ak.Array) -> ak.Array:
-        """A mask of the jets that are in the range and at or above the cut."""
+    def passes(self, jets: ak.Array, scores: ak.Array | None = None) -> ak.Array:
+        """A mask of the jets in the range whose own score, or one in `scores`, reaches the cut."""
+        if scores is None:
+            if not self.score:
+                raise FlavtagError("this cut is on scores of your own: call passes(jets, scores)")
+            scores = jets[self.score if self.score in jets.fields else tuple(self.score.split("."))]
         in_range = (jets.pt >= self.min_pt) & (abs(jets.eta) <= self.max_abs_eta)
-        return in_range & (jets[self.score] >= self.cut)
+        return in_range & (scores >= self.cut)
 
 
 class _Group(NamedTuple):
@@ -96,6 +102,10 @@ class OperatingPointExplorer(Explorer):
             raise FlavtagError("the taggers must have scored the same jets")
         if len({"cut", "efficiency", "point"} & set(start)) > 1:
             raise FlavtagError("give only one of cut, efficiency and point")
+        if start.get("point", _OWN_CUT) != _OWN_CUT and start.get("tag", "b") != "b":
+            raise FlavtagError(
+                "a named point is a b tag: give a cut or an efficiency for the c tag"
+            )
         self._taggers, jets = taggers, every[0]
         self._has_truth = bool(np.isin(jets.flavors, list(FLAVORS.values())).any())
         low, high, step = self._adopt(next(iter(taggers)))
@@ -132,7 +142,8 @@ class OperatingPointExplorer(Explorer):
     def settings(self) -> OperatingPoint:
         values = self._values()
         eta = values["max_abs_eta"] if values["max_abs_eta"] < _ANY_ETA else np.inf
-        return OperatingPoint(f"prob_{values['tag']}", values["cut"], values["min_pt"], eta)
+        field = self._jets.score_fields.get(values["tag"], "")
+        return OperatingPoint(field, values["cut"], values["min_pt"], eta)
 
     @property
     def purity(self) -> Rate:
@@ -154,10 +165,8 @@ class OperatingPointExplorer(Explorer):
         """Take one tagger's scores. Return their range, and a slider's step."""
         self._jets, self._negative = self._taggers[name]
         low, high, step = _score_range(self._jets)
-        self._edges, self._is_probability = (
-            np.linspace(low, high, _N_BINS + 1),
-            (low, high) == (0, 1),
-        )
+        self._edges = np.linspace(low, high, _N_BINS + 1)
+        self._is_probability = (low, high) == (0, 1)
         return low, high, step
 
     def _switch_tagger(self) -> None:
@@ -183,7 +192,7 @@ class OperatingPointExplorer(Explorer):
         in_range = ~((self._jets.pt < point.min_pt) | (self._jets.abs_eta > point.max_abs_eta))
         jets = self._jets.select(in_range)
         if not self._weighting.control.value:
-            jets = dataclasses.replace(jets, weights=np.ones(len(jets.weights)))
+            jets = jets.unweighted()
         scores = jets.scores[tag]
         groups = {"all": _Group(Key("all jets", PALETTE[2]), scores, jets.weights)}
         if self._negative is not None:
@@ -222,6 +231,9 @@ class OperatingPointExplorer(Explorer):
             wanted = np.clip(values["efficiency"], 1e-12, curve.efficiency.max())
             controls["cut"].value = self._shortest(curve.cut_for(efficiency=wanted))
         if name == "point" and values["point"] != _OWN_CUT:
+            if values["tag"] != "b":  # named points are cuts on prob_b
+                controls["tag"].value = "b"
+                self._select()
             controls["cut"].value = self._shortest(self._jets.operating_points[values["point"]])
         elif name in ("cut", "efficiency", "tag"):
             controls["point"].value = _OWN_CUT
@@ -236,9 +248,8 @@ class OperatingPointExplorer(Explorer):
 
     def _code(self) -> str:
         point = self.settings
-        if not self._jets.chain:
-            return f"score >= {point.cut!r}"
-        terms = [f"jets.{point.score} >= {point.cut!r}"]
+        scores = f"jets.{point.score}" if point.score else "scores"
+        terms = [f"{scores} >= {point.cut!r}"]
         terms += [f"jets.pt >= {point.min_pt:g}"] * (point.min_pt > 0)
         terms += [f"abs(jets.eta) <= {point.max_abs_eta:g}"] * (point.max_abs_eta < np.inf)
         return f"jets[{terms[0]}]" if len(terms) == 1 else f"jets[({') & ('.join(terms)})]"
@@ -255,7 +266,7 @@ class OperatingPointExplorer(Explorer):
             self.controls["efficiency"].value = round(self.rates[tag].rate, 2)
         named = "" if values["point"] == _OWN_CUT else f" ({values['point']})"
         kind = "taggable jets" if self._jets.chain == "d0" else "jets"
-        title = f"{tag} tag at {self._score_name(tag)} ≥ {cut:.3f}{named}"
+        title = f"{tag} tag at {self._score_name(tag)} ≥ {format_cut(cut)}{named}"
         title = f"{values['tagger']}: {title}" if values["tagger"] else title
         note = f"{self._n_jets:,} {kind}{_range(self.settings)}{self._weighting.note()}"
         picture.heading(title, note)

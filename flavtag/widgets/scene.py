@@ -13,10 +13,8 @@ from flavtag.records.status import VertexStatus
 from flavtag.records.tracks import track_rows
 from flavtag.tagging.inputs import chain_of
 from flavtag.widgets.inputs import detector_of
-from flavtag.widgets.svg import GREY, INK, Key, Values, sub
+from flavtag.widgets.svg import GREY, INK, Key, Values, palette, sub
 
-# For jets and vertices: unlike the flavours' colours, and clear on white and on black.
-PALETTE = ("#E69F00", "#B565D9", "#3FA9E0", "#E0608F", "#8FA626", "#22B5A8", "#A9754F", "#7C83F0")
 _FAINT = "#a0a0a0"
 _V0_COLOR, _PILEUP_COLOR = "#7d9bb0", "#c2a878"
 _V0_NAMES = {310: "K" + sub("S"), 3122: "Λ", 22: "\N{GREEK SMALL LETTER GAMMA}"}
@@ -31,10 +29,6 @@ _UPPER = [[0, 1, 3], [1, 2, 4], [3, 4, 5]]
 _JET_FIELDS = ("tracks", "vertices", "taggable", "true_flavor", "prob_b", "prob_c", "prob_light")
 
 
-def palette(number: int) -> str:
-    return PALETTE[number % len(PALETTE)]
-
-
 class Vertex(NamedTuple):
     """A vertex with its look. `position` is from the primary vertex."""
 
@@ -45,6 +39,10 @@ class Vertex(NamedTuple):
     cov: Values
     fields: dict[str, Any]
     jet: int = -1
+
+    @property
+    def shape(self) -> str:
+        return {"pseudo": "diamond", "v0": "square"}.get(self.kind, "circle")
 
 
 class Outline(NamedTuple):
@@ -77,7 +75,7 @@ class Scene:
         self.jets = [{name: known[name][j] for name in known} for j in range(len(jets))]
 
         primary = self.value("primary")
-        self.is_located = primary["status"] <= VertexStatus.BEAMSPOT
+        self.is_located = primary is not None and primary["status"] <= VertexStatus.BEAMSPOT
         self.origin = _position(primary) if self.is_located else np.zeros(3)
         self.vertices: list[Vertex] = []
         if self.is_located:

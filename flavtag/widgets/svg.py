@@ -16,6 +16,9 @@ Values: TypeAlias = NDArray[Any]
 
 WIDTH = 900
 INK, GREY = "currentColor", "#8c8c8c"
+# For jets and vertices: unlike the flavours' colours, and clear on white and on black.
+PALETTE = ("#E69F00", "#B565D9", "#3FA9E0", "#E0608F", "#8FA626", "#22B5A8", "#A9754F", "#7C83F0")
+SIGMA = "\N{GREEK SMALL LETTER SIGMA}"
 ROW_HEIGHT = 20
 _CHARACTER_WIDTH = 6.9
 # Private-use characters stand for the tags of a subscript until the text has been escaped.
@@ -28,6 +31,10 @@ _MARKERS = {
     "square": "m-{r}-{r}h{d}v{d}h-{d}z",
     "cross": "m-{r}-{r}l{d} {d}m-{d} 0l{d}-{d}",
 }
+
+
+def palette(number: int) -> str:
+    return PALETTE[number % len(PALETTE)]
 
 
 def sub(text: str) -> str:

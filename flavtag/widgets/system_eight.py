@@ -15,9 +15,8 @@ from flavtag.widgets import fits
 from flavtag.widgets.base import Explorer
 from flavtag.widgets.controls import choice, slider
 from flavtag.widgets.fits import Knob
-from flavtag.widgets.scene import PALETTE
-from flavtag.widgets.svg import GREY, INK, Key, Picture, Scale, Values, sub
-from flavtag.widgets.tables import NONE, Tile, draw_tiles
+from flavtag.widgets.svg import GREY, INK, PALETTE, SIGMA, Key, Picture, Scale, Values, sub
+from flavtag.widgets.tiles import NONE, Tile, draw_tiles
 
 _FACTOR_RANGE = (0.8, 1.2, 0.005)
 _FACTORS = {
@@ -111,7 +110,7 @@ class System8Explorer(Explorer):
         x = Scale("b efficiency [%]", middle[0] - reach[0], middle[0] + reach[0])
         y = Scale("c and light efficiency [%]", middle[1] - reach[1], middle[1] + 1.4 * reach[1])
         axes = picture.axes((534, 122, 352, 290), x, y)
-        keys = [Key(f"fit, 1 and 2 {fits.SIGMA}", COLORS["b"], "circle")]
+        keys = [Key(f"fit, 1 and 2 {SIGMA}", COLORS["b"], "circle")]
         keys.append(Key(self._reference, INK, "cross"))
         if others:
             cloud = np.array([_plane(other, point)[0] for other in others])

@@ -15,8 +15,8 @@ from flavtag.widgets import fits
 from flavtag.widgets.base import Explorer
 from flavtag.widgets.controls import slider
 from flavtag.widgets.fits import Knob
-from flavtag.widgets.svg import GREY, INK, Key, Picture, Scale, Values
-from flavtag.widgets.tables import draw_tiles
+from flavtag.widgets.svg import GREY, INK, SIGMA, Key, Picture, Scale, Values
+from flavtag.widgets.tiles import draw_tiles
 
 _KNOBS = {
     "jets": Knob("Jets in data", "jets", counts=fits.counts_between(5e3, 1e7)),
@@ -128,7 +128,7 @@ class SystemNExplorer(Explorer):
         for number, other in enumerate(others):
             axes.points(places + 0.12 + 0.02 * number, other.eff_light / target, 2.2, GREY)
         axes.measurements(places, ratio, error, COLORS["light"], 4.5)
-        keys = [Key(f"fit, 1 {fits.SIGMA}", COLORS["light"], "circle")]
+        keys = [Key(f"fit, 1 {SIGMA}", COLORS["light"], "circle")]
         axes.legend(8, 24, keys + [Key("other samples", GREY, "circle")] * bool(others), axes.width)
 
 

@@ -1,84 +1,20 @@
-"""The tables of an event's jets and vertices, and the numbers in all tables."""
+"""The tables of an event's jets and vertices."""
 
 import math
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import vector
 
 from flavtag.records.particles import eta_phi
-from flavtag.tagging.rates import Rate
 from flavtag.truth import FLAVORS
-from flavtag.widgets.scene import Scene, Vertex, palette
-from flavtag.widgets.svg import (
-    GREY,
-    INK,
-    ROW_HEIGHT,
-    WIDTH,
-    Key,
-    Picture,
-    power_of_ten,
-    signed,
-    sub,
-)
+from flavtag.widgets.scene import Scene, Vertex
+from flavtag.widgets.svg import INK, ROW_HEIGHT, Key, Picture, palette, signed, sub
+from flavtag.widgets.tiles import NONE, with_error
 
-NONE = "\N{EN DASH}"
 _MAX_ROWS = 12
 _FLAVOR_NAMES = {code: name for name, code in FLAVORS.items()}
-
-
-class Tile(NamedTuple):
-    """A headline number."""
-
-    label: str
-    value: str
-    note: str = ""
-    color: str = GREY
-
-
-def with_error(
-    value: float,
-    error: float,
-    unit: str = "",
-) -> str:
-    """A measurement, rounded to two digits of an error that starts with 1 or 2, else to one."""
-    if not math.isfinite(value):
-        return NONE
-    if not 0 < error < math.inf:
-        return signed(f"{value:.3g}{unit}")
-    decimals = min(max(-math.floor(math.log10(error / 3)), 0), 5)
-    return signed(f"{value:.{decimals}f} ± {error:.{decimals}f}{unit}")
-
-
-def three_digits(value: float) -> str:
-    if value == 0 or 1e-3 <= value < 1e3:
-        return f"{value:.3g}"
-    digits, power = f"{value:.2e}".split("e")
-    return f"{digits} \N{MULTIPLICATION SIGN} {power_of_ten(int(power))}"
-
-
-def probability(value: float) -> str:
-    return f"{value:.2f}" if value >= 0.01 else "< 0.01"
-
-
-def percent(rate: Rate) -> str:
-    """A share with its error, or its upper bound where nothing passed."""
-    if rate.rate == 0:
-        return f"< {100 * rate.high:.2g}%"
-    return with_error(100 * rate.rate, 50 * (rate.high - rate.low), "%")
-
-
-def draw_tiles(picture: Picture, top: float, tiles: Sequence[Tile]) -> None:
-    """The headline numbers, side by side."""
-    width = (WIDTH - 14) / len(tiles)
-    for number, tile in enumerate(tiles):
-        left = 12 + number * width
-        picture.box(left, top, width - 10, 68, fill=GREY, opacity=0.1, rx=4)
-        picture.box(left, top, 4, 68, fill=tile.color)
-        picture.text(left + 14, top + 18, tile.label)
-        picture.text(left + 14, top + 42, tile.value, font_size=20, font_weight=600)
-        picture.text(left + 14, top + 60, tile.note, font_size=12, opacity=0.7)
 
 
 def draw_tables(picture: Picture, top: float, scene: Scene, color: str) -> float:
@@ -130,19 +66,22 @@ def _vertex_rows(scene: Scene, color: str) -> list[list[Any]]:
     rows: list[list[Any]] = [["Vertex", "Jet", "Tracks", "Distance [mm]", "Mass [GeV]", "P(χ²)"]]
     for vertex in scene.of_kind("primary", "secondary", "pseudo", "v0"):
         fields, is_decay = vertex.fields, vertex.kind != "primary"
-        shape = {"pseudo": "diamond", "v0": "square"}.get(vertex.kind, "circle")
         is_fitted = len(fields["tracks"]) > 1
         rows.append(
             [
-                Key(vertex.name, vertex.color if color == "vertex" else INK, shape),
+                Key(vertex.name, vertex.color if color == "vertex" else INK, vertex.shape),
                 str(vertex.jet + 1) if vertex.jet >= 0 else NONE,
                 str(len(fields["tracks"])),
                 _distance(vertex, scene.vertices[0]) if is_decay else NONE,
                 f"{abs(vector.obj(**fields['p4']).mass):.3f}" if is_decay and is_fitted else NONE,
-                probability(fields["probability"]) if is_fitted else NONE,
+                _probability(fields["probability"]) if is_fitted else NONE,
             ]
         )
     return rows
+
+
+def _probability(value: float) -> str:
+    return f"{value:.2f}" if value >= 0.01 else "< 0.01"
 
 
 def _distance(vertex: Vertex, primary: Vertex) -> str:

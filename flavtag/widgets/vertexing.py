@@ -16,11 +16,10 @@ from flavtag.tagging.rates import Rate
 from flavtag.tagging.vertex_matching import VertexMatches, match_vertices
 from flavtag.vertexing import find_jet_vertices, find_primary, find_secondary
 from flavtag.widgets.base import Explorer
-from flavtag.widgets.controls import button, slider, switch
-from flavtag.widgets.inputs import Weighting, chain_code, complete, ignoring_flags, starting_chain
-from flavtag.widgets.scene import PALETTE
-from flavtag.widgets.svg import INK, Axes, Key, Picture, Scale, Values, signed
-from flavtag.widgets.tables import NONE, Tile, draw_tiles, percent
+from flavtag.widgets.controls import Weighting, button, slider, switch
+from flavtag.widgets.inputs import chain_code, complete, ignoring_flags, starting_chain
+from flavtag.widgets.svg import INK, PALETTE, Axes, Key, Picture, Scale, Values, signed
+from flavtag.widgets.tiles import NONE, Tile, draw_tiles, percent
 
 _MASS_EDGES = np.linspace(0.0, 6.0, 41)
 _DISTANCE_EDGES = np.geomspace(0.1, 30.0, 11)
@@ -107,9 +106,11 @@ class VertexingExplorer(Explorer):
         self._find = _svt(events, chain) if isinstance(chain, D0) else _build_up(events)
         self._has_truth = {"true_origin", "true_parent"} <= set(events.tracks.fields)
         self._weighting = Weighting()
-        if (matches := self._run(chain).matches) is not None:
-            self._weighting = Weighting(matches.decays.weight, matches.vertices.weight)
         self._first = self._found = self._run(chain)
+        if (matches := self._first.matches) is not None:
+            self._weighting = Weighting(matches.decays.weight, matches.vertices.weight)
+        if not self._weighting.control.value:
+            self._follow("weighted")
         controls = {}
         for name, cut in self._cuts.items():
             value = getattr(getattr(chain, cut.path), name.removeprefix("primary_"))
@@ -202,9 +203,9 @@ def _build_up(events: ak.Array) -> Callable[[Any], tuple[ak.Array, ak.Array]]:
 def _svt(events: ak.Array, chain: D0) -> Callable[[Any], tuple[ak.Array, ak.Array]]:
     # Jets that the events already have may be the user's own.
     is_done = "jets" in events.fields and "svt1" in events.jets.fields
+    is_done = is_done and chain == starting_chain(events, None)
     with ignoring_flags():
-        reco = events if is_done and chain == starting_chain(events, None) else None
-        reco = reconstruct(events, chain) if reco is None else reco
+        reco = events if is_done else reconstruct(events, chain)
 
     def find(chain: D0) -> tuple[ak.Array, ak.Array]:
         found = find_jet_vertices(reco.tracks, reco.primary, reco.jets, chain.svt3)

@@ -7,12 +7,11 @@ import numpy as np
 from flavtag.records import flat
 from flavtag.records.particles import momentum_rows
 from flavtag.widgets.paths import trace
-from flavtag.widgets.scene import Outline, Scene, Vertex, palette
-from flavtag.widgets.svg import INK, Key, Picture, Scale, Values, sub, text_width
+from flavtag.widgets.scene import Outline, Scene, Vertex
+from flavtag.widgets.svg import INK, Key, Picture, Scale, Values, palette, sub, text_width
 
 SIDE = 368  # pixels
 TOP = 40
-_MARKERS = {"pseudo": "diamond", "v0": "square"}
 _SCORE = "P" + sub("b")
 _CROWDED = 60  # tracks
 _MAX_TIPS = 300  # with more tracks, each colour is one path with no tooltip
@@ -232,11 +231,9 @@ class _View:
             plain = self.camera.color != "vertex" and vertex.kind != "pileup"
             color = INK if plain else vertex.color
             self.axes.ellipse(float(x), float(y), self._error(vertex), color)
-            shape = _MARKERS.get(vertex.kind, "circle")
             tip = f"{vertex.name}: tracks {', '.join(map(str, vertex.fields['tracks']))}"
-            self.axes.point(
-                float(x), float(y), color, shape, 2 if shape == "circle" else 3, tip=tip
-            )
+            size = 2 if vertex.shape == "circle" else 3
+            self.axes.point(float(x), float(y), color, vertex.shape, size, tip=tip)
             if vertex.kind != "pileup":
                 self._name(vertex, self.axes.across(x), self.axes.down(y))
         if self.camera.color == "truth":

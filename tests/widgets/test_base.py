@@ -8,7 +8,7 @@ import pytest
 from flavtag import FlavtagError
 from flavtag.widgets import event_display, operating_point_explorer
 from flavtag.widgets.svg import Scale
-from flavtag.widgets.tables import with_error
+from flavtag.widgets.tiles import with_error
 
 
 def test_a_notebook_without_a_kernel_gets_a_still_picture(tagged):

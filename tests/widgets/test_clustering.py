@@ -1,3 +1,5 @@
+import re
+
 import awkward as ak
 import pytest
 from helpers import as_sets, make_events, prompt_tracks, quietly
@@ -80,3 +82,13 @@ def test_events_with_too_few_particles_and_no_truth_draw(chain, texts):
     for index in range(3):
         explorer.set(event=index)
         assert texts(explorer)[0].startswith(f"Event {index}")
+
+
+def test_cones_leave_out_the_tracks_that_the_file_marks_as_pile_up(dijets):
+    events = ak.without_field(dijets[:1], "towers")
+    is_hard = events.tracks.pt > 1
+    marked = clustering_explorer(ak.with_field(events, is_hard, ("tracks", "is_pileup")), min_pt=3)
+    n_left = int(re.search(r"(\d+) particles", marked.svg)[1])
+    n_all = int(re.search(r"(\d+) particles", clustering_explorer(events).svg)[1])
+    in_pileup = ak.flatten(flavtag.reconstruct(events, flavtag.D0()).pileup.tracks[0]).tolist()
+    assert n_all - n_left == len(set(ak.where(is_hard[0])[0].tolist()) - set(in_pileup)) > 0

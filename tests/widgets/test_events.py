@@ -142,3 +142,10 @@ def test_it_needs_reconstructed_events(events, tagged):
         event_display(events)
     with pytest.raises(FlavtagError, match="no events"):
         event_display(tagged[:0])
+
+
+def test_a_masked_event_shows_as_an_empty_one(tagged, texts):
+    display = event_display(ak.mask(tagged[:2], [False, True]))
+    assert "PV" not in texts(display)
+    display.next()
+    assert "PV" in texts(display)

@@ -6,7 +6,7 @@ from flavtag import FlavtagError
 from flavtag.calibration import CorrelationFactors, system8
 from flavtag.calibration.toys import System8Toy, SystemNToy
 from flavtag.widgets import system8_explorer, systemn_explorer
-from flavtag.widgets.tables import with_error
+from flavtag.widgets.tiles import with_error
 
 
 def in_percent(value, error):

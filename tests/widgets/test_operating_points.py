@@ -6,7 +6,7 @@ import flavtag
 from flavtag import FlavtagError
 from flavtag.tagging.evaluation import evaluate_scores
 from flavtag.widgets import operating_point_explorer
-from flavtag.widgets.tables import percent
+from flavtag.widgets.tiles import percent
 
 
 def weighted_sum(events, jets):
@@ -121,3 +121,30 @@ def test_switching_the_tagger_keeps_a_named_point(d0_tagged):
     explorer.set(tag="c")
     explorer.set(tagger="mva-bl")
     assert explorer.settings.score == "prob_b"
+
+
+def test_a_named_point_is_never_taken_for_a_c_tag(d0_tagged):
+    events = flavtag.tag(d0_tagged)
+    explorer = operating_point_explorer(events, tag="c")
+    explorer.controls["point"].value = "Tight"
+    assert explorer.settings == operating_point_explorer(events, point="Tight").settings
+    assert explorer.settings.score == "prob_b"
+    with pytest.raises(FlavtagError, match="a named point is a b tag"):
+        operating_point_explorer(events, tag="c", point="Tight")
+
+
+def test_a_cut_on_another_score_is_not_handed_back_as_one_on_prob_b(tagged):
+    jets, scores = tagged.jets, tagged.jets.features.trk2d0sig
+    expected = (scores >= 3).tolist()
+    by_name = operating_point_explorer(flavtag.evaluate(tagged, b="features.trk2d0sig"), cut=3)
+    given = operating_point_explorer(flavtag.evaluate(tagged).with_scores(b=scores), cut=3)
+    assert by_name.settings.passes(jets).tolist() == expected
+    assert given.settings.passes(jets, scores).tolist() == expected
+    for explorer in (by_name, given):
+        assert eval(explorer._code()).pt.tolist() == jets[scores >= 3].pt.tolist()
+    with pytest.raises(FlavtagError, match="scores of your own"):
+        given.settings.passes(jets)
+
+
+def test_the_heading_tells_a_tight_cut_from_one(network_tagged, texts):
+    assert "b tag at Pb ≥ 0.999861" in texts(operating_point_explorer(network_tagged, cut=0.999861))

@@ -6,7 +6,7 @@ from flavtag import FlavtagError
 from flavtag.tagging.vertex_matching import match_vertices
 from flavtag.widgets import vertexing_explorer
 from flavtag.widgets.inputs import chain_code
-from flavtag.widgets.tables import percent
+from flavtag.widgets.tiles import percent
 
 
 @pytest.mark.parametrize(
