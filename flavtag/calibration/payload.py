@@ -41,9 +41,8 @@ class Payload:
         used = {
             role: own[suffix] | {"name": role} for role, suffix in roles.items() if suffix in own
         }
-        self.corrections = correctionlib.CorrectionSet.from_string(
-            json.dumps({"schema_version": 2, "corrections": list(used.values())})
-        )
+        text = json.dumps({"schema_version": 2, "corrections": list(used.values())})
+        self.corrections = dict(correctionlib.CorrectionSet.from_string(text))
         self.systematics = {role: tuple(_items(each["data"])) for role, each in used.items()}
         self.points = [*_items(_items(next(iter(used.values()))["data"])["central"])]
         self.eta_range = _eta_range(next(iter(used.values()))["data"])
@@ -68,9 +67,8 @@ def _eta_range(node: Any) -> tuple[float, float]:
     while isinstance(node, dict) and "content" in node:
         if node.get("input") == "abseta":
             edges = node["edges"]
-            return (
-                (edges["low"], edges["high"]) if isinstance(edges, dict) else (edges[0], edges[-1])
-            )
+            low, *_, high = (edges["low"], edges["high"]) if isinstance(edges, dict) else edges
+            return float(low), float(high)
         node = node["content"][0]
         node = node.get("value", node) if isinstance(node, dict) else node
     return 0.0, np.inf

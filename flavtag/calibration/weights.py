@@ -11,45 +11,39 @@ import numpy as np
 from flavtag._files import PathLike
 from flavtag.calibration.efficiency_maps import EfficiencyMaps, efficiencies_of
 from flavtag.calibration.payload import Payload
-from flavtag.calibration.selections import (
-    LIGHT,
-    MVA_BL,
-    USE_MVA_BL,
-    B,
-    C,
-    Histogram,
-    flavor_classes,
-)
+from flavtag.calibration.selections import MVA_BL, USE_MVA_BL, Histogram, flavor_classes
 from flavtag.calibration.settings import as_edges, as_points
-from flavtag.calibration.weight_kernels import multiply_in, sort_by_flavor
+from flavtag.calibration.weight_kernels import product_of_ratios, sort_jets
 from flavtag.errors import DataQualityWarning, FlavtagError
 from flavtag.records import flat
 from flavtag.records.particles import eta_phi, momentum_rows
 from flavtag.truth import FLAVORS
 
-_FIRST_FLAVORS = {"heavy": B, "light": LIGHT}  # of each role
+_ROLES = ("heavy", "light")
+_GROUPS = (*_ROLES, "beyond")
 _PT_EDGES = (20.0, 30.0, 50.0, 70.0, 100.0, 140.0, 200.0, 300.0, 1000.0)
 
 
 class _Sorted(NamedTuple):
-    """Jets by flavour: b, c and light ones, and then those out of range."""
+    """Jets in the order of `_GROUPS`, and within each by falling number of cuts passed."""
 
-    starts: np.ndarray
+    starts: list[int]
     jet: np.ndarray  # its flat index
     event: np.ndarray
+    passed: np.ndarray
+    code: np.ndarray  # of its flavour
     abseta: np.ndarray
     pt: np.ndarray
 
-    def of(self, role: str) -> slice:
-        _, _, light, end = self.starts.tolist()
-        return slice(0, light) if role == "heavy" else slice(light, end)
+    def of(self, group: str, passing: int = 0) -> slice:
+        """Those that pass at least so many cuts."""
+        width = len(self.starts) // len(_GROUPS)
+        first = width * _GROUPS.index(group)
+        return slice(self.starts[first], self.starts[first + width - passing])
 
-    def codes(self, role: str) -> np.ndarray | int:
-        if role == "light":
-            return FLAVORS["light"]
-        codes = np.full(self.starts[LIGHT], FLAVORS["c"])
-        codes[: self.starts[C]] = FLAVORS["b"]
-        return codes
+    @property
+    def inside(self) -> slice:
+        return slice(self.of("beyond").start)
 
 
 def _is_from_the_network(jets: flat.Collection) -> bool:
@@ -91,6 +85,7 @@ class ScaleFactors:
         self._taggable = (
             columns.get("taggable") if "taggability" in self._file.systematics else None
         )
+        self._last_maps: tuple[Histogram | None, object, EfficiencyMaps] | None = None
         if problems := self.info.get("problems"):
             message = (
                 f"in {path}, {len(problems)} bins were not measured, such as the {problems[0]}"
@@ -109,11 +104,12 @@ class ScaleFactors:
     def of_jets(self, jets: Any, point: str, variation: str = "central") -> ak.Array:
         """The factor that each jet gets if it passes `point`. Beyond the file's |eta| it is 1."""
         source, systematics = flat.Collection(jets, "jets"), self._systematics(variation)
-        found, values = self._sorted(source), np.ones(len(source))
-        for role in _FIRST_FLAVORS:
-            factors = self._factors(found, role, self._known([point]), systematics)
+        found, values, points = self._sorted(source), np.ones(len(source)), self._known([point])
+        taggability = self._taggability(found, systematics["taggability"])
+        for role in _ROLES:
+            factors = self._factors(found, role, points, systematics[role], taggability)
             values[found.jet[found.of(role)]] = factors[0]
-        self._warn(len(source) - found.starts[-1], "are beyond", 0)
+        self._warn(len(source) - found.inside.stop, "are beyond", 0)
         return flat.wrap(flat.nest(source.offsets, values))
 
     def count_tags(
@@ -129,11 +125,10 @@ class ScaleFactors:
         Count the jets of your analysis before any cut on their tags.
         """
         source = flat.Collection(jets, "jets")
-        found, low_and_high = self._sorted(source), np.clip(self._file.eta_range, 0, 10)
-        inside = slice(found.starts[-1])
+        found = self._sorted(source, list(self.cuts.values()))
+        inside, low_and_high = found.inside, np.clip(self._file.eta_range, 0, 10)
         etas = as_edges(low_and_high if eta_edges is None else eta_edges, "eta_edges")
         pts = as_edges(pt_edges, "pt_edges")
-        scores = np.nan_to_num(self._scores(source)[found.jet[inside]], nan=-np.inf)
         counts: Histogram = hist.Hist(
             hist.axis.Variable(etas, name="abseta", flow=False),
             hist.axis.Variable(pts, name="pt", flow=False),
@@ -143,8 +138,8 @@ class ScaleFactors:
         return counts.fill(
             found.abseta[inside].clip(etas[0], np.nextafter(etas[-1], 0)),
             found.pt[inside].clip(pts[0], np.nextafter(pts[-1], 0)),
-            flavor_classes(source.floats(self._flavor)[found.jet[inside]]),
-            np.searchsorted(list(self.cuts.values()), scores, "right"),
+            flavor_classes(found.code[inside]),
+            found.passed[inside],
             weight=np.broadcast_to(np.asarray(weights), len(source.offsets) - 1)[
                 found.event[inside]
             ],
@@ -175,27 +170,27 @@ class ScaleFactors:
         if missing := [name for name in names if name not in self.cuts]:
             raise FlavtagError(f"the file has no cut for {missing[0]!r}: give it in `cuts`")
         names.sort(key=self.cuts.__getitem__)
-        source, cuts = flat.Collection(jets, "jets"), np.array([self.cuts[name] for name in names])
-        found, scores, maps = (
-            self._sorted(source),
-            self._scores(source),
-            self._maps(efficiencies, names),
-        )
+        source = flat.Collection(jets, "jets")
+        found = self._sorted(source, [self.cuts[name] for name in names])
+        maps, n_events = self._maps(efficiencies, names), len(source.offsets) - 1
+        taggabilities: dict[str, np.ndarray | None] = {}
         products: dict[tuple[str, ...], np.ndarray] = {}
         weights, guarded = {}, 0
         for variation in self.variations if variations is None else variations:
             systematics, parts = self._systematics(variation), []
-            for role, flavor in _FIRST_FLAVORS.items():
-                key = role, systematics[role], systematics["taggability"]
-                if key not in products:
-                    products[key] = np.ones(len(source.offsets) - 1)
-                    factors = self._factors(found, role, names, systematics)
-                    count = multiply_in(*found, *maps, flavor, scores, cuts, factors, products[key])
+            if (shared := systematics["taggability"]) not in taggabilities:
+                taggabilities[shared] = self._taggability(found, shared)
+            for role in _ROLES:
+                if (key := (role, systematics[role], shared)) not in products:
+                    factors = self._factors(found, role, names, key[1], taggabilities[shared])
+                    products[key], count = product_of_ratios(
+                        *found[2:], *maps, found.of(role).start, factors, n_events
+                    )
                     guarded = max(guarded, count)
                 parts.append(products[key])
             weights[variation] = parts[0] * parts[1]
-        beyond = scores[found.jet[found.starts[-1] :]] >= cuts[0]
-        self._warn(int(np.count_nonzero(beyond)), "pass a cut, but are beyond", guarded)
+        beyond = found.of("beyond", passing=1)
+        self._warn(beyond.stop - beyond.start, "pass a cut, but are beyond", guarded)
         return weights
 
     def _known(self, points: Sequence[str]) -> list[str]:
@@ -209,7 +204,7 @@ class ScaleFactors:
             raise FlavtagError(f"unknown variation {variation!r}: use {', '.join(self.variations)}")
         return dict.fromkeys(("heavy", "light", "taggability"), "central") | {role: systematic}
 
-    def _sorted(self, source: flat.Collection) -> _Sorted:
+    def _sorted(self, source: flat.Collection, cuts: Sequence[float] | None = None) -> _Sorted:
         if self._is_for_mva_bl and _is_from_the_network(source):
             raise FlavtagError(
                 f"these scale factors are for {MVA_BL}, but the network tagged these jets: "
@@ -226,8 +221,17 @@ class ScaleFactors:
             rows = momentum_rows(source)
             pt, eta = np.sqrt(rows["px"] ** 2 + rows["py"] ** 2), eta_phi(rows)[0]
         flavors = source.optional(self._flavor, np.int32, 0)
-        low, high = map(float, self._file.eta_range)
-        return _Sorted(*sort_by_flavor(source.offsets, pt, eta, flavors, low, high))
+        scores = pt if cuts is None else self._scores(source)  # with no cuts, none is read
+        starts, *columns = sort_jets(
+            source.offsets,
+            pt,
+            eta,
+            flavors,
+            scores,
+            np.array(cuts or (), float),
+            self._file.eta_range,
+        )
+        return _Sorted(starts.tolist(), *columns)
 
     def _scores(self, source: flat.Collection) -> np.ndarray:
         if self._score is None:
@@ -237,29 +241,49 @@ class ScaleFactors:
             return np.where(source.optional(self._taggable, bool, 0), scores, -np.inf)
         return scores
 
+    def _taggability(self, jets: _Sorted, systematic: str) -> np.ndarray | None:
+        """The further factor of each jet in range, if the file's rates are per taggable jet."""
+        if (correction := self._file.corrections.get("taggability")) is None:
+            return None
+        inside = jets.inside
+        return correction.evaluate(systematic, jets.abseta[inside], jets.pt[inside])
+
     def _factors(
-        self, jets: _Sorted, role: str, points: Sequence[str], systematics: Mapping[str, str]
+        self,
+        jets: _Sorted,
+        role: str,
+        points: Sequence[str],
+        systematic: str,
+        taggability: np.ndarray | None,
     ) -> np.ndarray:
-        """By point and jet. They are per jet, so they include the taggability's."""
+        """By point and jet. A jet's weight needs none past the first cut that it fails."""
         own = jets.of(role)
-        place = jets.abseta[own], jets.pt[own]
-        factors = np.empty((len(points), own.stop - own.start))
-        if not factors.size:
-            return factors
-        if role not in self._file.systematics:
+        factors = np.zeros((len(points), own.stop - own.start))
+        if factors.size and role not in self._file.corrections:
             raise FlavtagError(
                 f"the file has no scale factors for {role} jets: leave those jets out"
             )
-        correction, code = self._file.corrections[role], jets.codes(role)
-        for row, point in zip(factors, points, strict=True):
-            row[:] = correction.evaluate(systematics[role], point, code, *place)
-        if "taggability" in self._file.systematics:
-            factors *= self._file.corrections["taggability"].evaluate(
-                systematics["taggability"], *place
-            )
+        for n_looser, point in enumerate(points):
+            reach = jets.of(role, passing=n_looser)
+            if size := reach.stop - reach.start:
+                code = jets.code[reach] if role == "heavy" else FLAVORS["light"]
+                factors[n_looser, :size] = self._file.corrections[role].evaluate(
+                    systematic, point, code, jets.abseta[reach], jets.pt[reach]
+                )
+        if taggability is not None:
+            factors *= taggability[own]
         return factors
 
     def _maps(self, counts: "Histogram | None", points: Sequence[str]) -> EfficiencyMaps:
+        """Each chunk of an analysis asks for the same, so the last are kept."""
+        filling = None if counts is None else counts.values().tobytes()
+        key = filling, [(name, self.cuts[name]) for name in points]
+        last = self._last_maps
+        if last is None or last[0] is not counts or last[1] != key:
+            self._last_maps = last = counts, key, self._new_maps(counts, points)
+        return last[2]
+
+    def _new_maps(self, counts: "Histogram | None", points: Sequence[str]) -> EfficiencyMaps:
         maps, cuts = self._file.maps, self._file.cuts
         if counts is not None:
             etas, pts = (flat.buffer(axis.edges, np.float64) for axis in counts.axes[:2])
@@ -276,6 +300,8 @@ class ScaleFactors:
         return maps._replace(values=flat.buffer(chosen, np.float64))
 
     def _warn(self, n_beyond: int, how: str, n_guarded: int) -> None:
+        if not n_beyond and not n_guarded:
+            return
         low, high = self._file.eta_range
         remarks = {
             f"{n_beyond} jets {how} the file's |eta| of {low:g} to {high:g}, "
@@ -283,5 +309,5 @@ class ScaleFactors:
             f"for {n_guarded} jets the efficiency map gives no chance to their tag, or the scaled "
             "rate is above 1 or a looser point's, so it was capped: use wider bins": n_guarded,
         }
-        if message := "; ".join(remark for remark, count in remarks.items() if count):
-            warnings.warn(message, DataQualityWarning, stacklevel=3)
+        message = "; ".join(remark for remark, count in remarks.items() if count)
+        warnings.warn(message, DataQualityWarning, stacklevel=3)

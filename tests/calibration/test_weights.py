@@ -91,6 +91,33 @@ def test_masked_sliced_and_empty_jets(factors):
     assert len(factors.event_weights(JETS[:0], "M")) == 0
 
 
+def test_maps_that_are_filled_further_are_read_anew(factors, exported):
+    maps = factors.count_tags(JETS[:20_000])
+    before = factors.event_weights(JETS, "M", maps)
+    maps += factors.count_tags(JETS[20_000:])
+    for points in ("M", "T"):
+        after = factors.event_weights(JETS, points, maps)
+        assert np.array_equal(after, ScaleFactors(exported).event_weights(JETS, points, maps))
+        assert not np.array_equal(after, before)
+
+
+def test_three_points_weigh_each_jet_by_the_interval_of_its_score(factors):
+    jets = JETS[:300]
+    maps = factors.count_tags(JETS, pt_edges=[20, 200])
+    counts = maps.values()[0, 0]
+    passing = counts[:, ::-1].cumsum(axis=1)[:, ::-1] / counts.sum(axis=1, keepdims=True)
+    flat = ak.flatten(jets)
+    simulated = passing[[[5, 4, 0].index(code) for code in flat.true_flavor.tolist()]]
+    scales = [np.ones(len(flat)), *(ak.flatten(factors.of_jets(jets, p)).to_numpy() for p in CUTS)]
+    interval = np.digitize(flat.score.to_numpy(), [*CUTS.values()]) * flat.taggable.to_numpy()
+    in_data, in_simulation = (
+        np.diff(rates, append=0)[np.arange(len(flat)), interval]
+        for rates in (simulated * np.transpose(scales), simulated)
+    )
+    expected = ak.prod(ak.unflatten(in_data / in_simulation, ak.num(jets)), axis=1).to_numpy()
+    assert factors.event_weights(jets, list(CUTS), maps) == pytest.approx(expected, rel=1e-12)
+
+
 def test_jets_out_of_range_and_impossible_rates_are_counted(factors):
     with pytest.warns(DataQualityWarning, match="beyond the file's"):
         weights = factors.event_weights(ak.with_field(JETS, 3.0, "eta"), "M")
