@@ -67,10 +67,11 @@ class PhysliteSource(RootSource):
             for role, name in self.collections.items()
         }
         if self.has_tracks and self._has_links("jets", "GhostTrack"):
-            _, links = self._jet_tracks(self.probe)
-            if 2 * (lost := np.count_nonzero(links < 0)) > len(links):
+            lists, kept, _ = self._jet_tracks(self.probe)
+            if 2 * kept[-1] < lists[-1]:
+                lost = 1 - kept[-1] / lists[-1]
                 self.shortfall = (
-                    f"its jets have lost {lost / len(links):.0%} of their links to tracks, which "
+                    f"its jets have lost {lost:.0%} of their links to tracks, which "
                     "thinning dropped, so new tags would lean to light: use those in stored.jets"
                 )
 
@@ -103,9 +104,12 @@ class PhysliteSource(RootSource):
     def _tracks(self, entries: Entries, b_field: float) -> flat.Column:
         prefix = f"{self.collections['tracks']}."
         offsets = entries.offsets(f"{prefix}d0")
-        d0, z0, phi, theta, q_over_p = (entries.values(prefix + name, float) for name in _PERIGEE)
+        # Copies, since the tracks are moved in place.
+        d0, z0, phi, theta, q_over_p = (
+            each.astype(float) for each in entries.columns(prefix, _PERIGEE)
+        )
         bend, dip = CURVATURE_PER_TESLA * b_field / _MEV / np.sin(theta), 1.0 / np.tan(theta)
-        helix = {"d0": d0.copy(), "phi": phi.copy(), "omega": bend * q_over_p, "z0": z0.copy()}
+        helix = {"d0": d0, "phi": phi, "omega": bend * q_over_p, "z0": z0}
         cov = np.full((len(dip), 15), np.nan)
         _convert_covariances(*_stored_covariances(entries, prefix), helix["omega"], bend, dip, cov)
         # The perigee is about the beam line, so a file that lacks its position is refused.
@@ -120,7 +124,7 @@ class PhysliteSource(RootSource):
         for name, detectors in (("n_vertex_hits", ("Pixel",)), ("n_tracker_hits", ("SCT", "TRT"))):
             branches = [f"{prefix}numberOf{detector}Hits" for detector in detectors]
             if all(branch in entries for branch in branches):
-                fields[name] = entries.stack("", branches).sum(axis=1).astype(np.int16)
+                fields[name] = np.stack(entries.columns("", branches)).sum(0).astype(np.int16)
         if self._has_links("muons", "inDetTrackParticleLink"):
             muons = _targets(
                 entries, f"{self.collections['muons']}.inDetTrackParticleLink", offsets
@@ -129,15 +133,16 @@ class PhysliteSource(RootSource):
             fields["is_muon"][muons[muons >= 0]] = True
         return flat.nest(offsets, flat.records(fields))
 
-    def _jet_tracks(self, entries: Entries) -> tuple[Array, Array]:
-        """The offsets of each jet's links to tracks, and their index in the event or -1."""
+    def _jet_tracks(self, entries: Entries) -> tuple[Array, Array, Array]:
+        """The offsets of each jet's links to tracks and of those left, and where those lead."""
         offsets, keys, indices = _links(entries, f"{self.collections['jets']}.GhostTrack")
         (lists, keys), (_, indices) = flat.unnest(keys), flat.unnest(indices)
         n_tracks = np.diff(entries.offsets(f"{self.collections['tracks']}.d0"))
-        index = flat.numbers(indices, np.int64)
-        limits = np.repeat(n_tracks, np.diff(lists[offsets]))
-        is_kept = (flat.numbers(keys, None) != 0) & (index < limits)
-        return lists, np.where(is_kept, index, -1)
+        linked = np.flatnonzero(flat.numbers(keys, None) != 0)
+        index = flat.numbers(indices, None)[linked]
+        limits = np.repeat(n_tracks, np.diff(np.searchsorted(linked, lists[offsets])))
+        is_kept = (index >= 0) & (index < limits)
+        return lists, np.searchsorted(linked[is_kept], lists), index[is_kept].astype(np.int32)
 
     def _jets(self, entries: Entries) -> flat.Column:
         prefix = f"{self.collections['jets']}."
@@ -145,9 +150,8 @@ class PhysliteSource(RootSource):
         fields: dict[str, flat.Column] = {**_p4(entries, prefix)}
         axes = momenta(offsets, fields)
         if self.has_tracks and self._has_links("jets", "GhostTrack"):
-            lists, links = self._jet_tracks(entries)
-            kept = flat.selected_offsets(lists, links >= 0)
-            fields["tracks"] = flat.nest(kept, links[links >= 0].astype(np.int32))
+            lists, kept, links = self._jet_tracks(entries)
+            fields["tracks"] = flat.nest(kept, links)
             fields["n_lost_tracks"] = np.diff(lists - kept).astype(np.int16)
         if f"{prefix}HadronConeExclTruthLabelID" in entries:
             label = entries.values(f"{prefix}HadronConeExclTruthLabelID", np.int8)
