@@ -36,13 +36,18 @@ class Cells(NamedTuple):
 
 
 def as_cells(counts: Any) -> Cells:
-    """From an array of counts, or from a histogram, which may be weighted."""
+    """From an array of counts, a histogram, which may be weighted, or a list of either."""
     if isinstance(counts, Cells):
         cells = counts
     elif hasattr(counts, "variances"):
         if counts.variances() is None:
             raise FlavtagError("this histogram was filled with weights: give it Weight storage")
         cells = Cells(np.array(counts.values(), float), np.array(counts.variances(), float))
+    elif isinstance(counts, list | tuple) and not all(map(np.isscalar, counts)):
+        parts = [as_cells(each) for each in counts]  # as one array they would lose their variances
+        if len({part.values.shape for part in parts}) != 1:
+            raise FlavtagError("the histograms must all have the same bins")
+        cells = Cells(*map(np.stack, zip(*parts, strict=True)))
     else:
         cells = Cells(np.array(counts, float), abs(np.array(counts, float)))
     if not (np.isfinite(cells.values).all() and np.isfinite(cells.variances).all()):

@@ -45,15 +45,13 @@ def fit_templates(data: Any, templates: Any) -> TemplateResult:
     """Fit the counts of b, c and light `templates` to a histogram, or to several at once.
 
     Each is an array or a `Hist`. Templates are counts, whose statistical errors enter the fit;
-    those of a `Hist` with no variances, or with a sum of exactly 1, are taken as exact shapes.
+    those whose variances are all 0, or whose sum is exactly 1, are taken as exact shapes.
 
     >>> fit = fit_templates([230, 260, 210], [[0.1, 0.3, 0.6], [0.3, 0.6, 0.1], [0.7, 0.25, 0.05]])
     >>> fit.yields.round().tolist()
     [300.0, 200.0, 200.0]
     """
-    observed = as_cells(data)
-    parts = [as_cells(each) for each in templates] if isinstance(templates, list) else None
-    given = as_cells(templates) if parts is None else _stacked(parts)
+    observed, given = as_cells(data), as_cells(templates)
     n_bins = given.values.shape[-1]
     if given.values.shape != (3, n_bins) or observed.values.shape[-1:] != (n_bins,) or n_bins < 3:
         raise FlavtagError(
@@ -97,12 +95,6 @@ def fit_templates(data: Any, templates: Any) -> TemplateResult:
         problems=tuple(problems),
         _fit=(likelihood, minimum),
     )
-
-
-def _stacked(parts: list[Cells]) -> Cells:
-    if len({part.values.shape for part in parts}) != 1:
-        raise FlavtagError("the templates must all have the same bins")
-    return Cells(*map(np.stack, zip(*parts, strict=True)))
 
 
 def _obstacle(rows: np.ndarray, totals: np.ndarray) -> str | None:

@@ -129,6 +129,9 @@ class ScaleFactors:
         inside, low_and_high = found.inside, np.clip(self._file.eta_range, 0, 10)
         etas = as_edges(low_and_high if eta_edges is None else eta_edges, "eta_edges")
         pts = as_edges(pt_edges, "pt_edges")
+        weights, n_events = np.asarray(weights), len(source.offsets) - 1
+        if weights.shape not in ((), (n_events,)):
+            raise FlavtagError(f"weights must be one number for each of the {n_events} events")
         counts: Histogram = hist.Hist(
             hist.axis.Variable(etas, name="abseta", flow=False),
             hist.axis.Variable(pts, name="pt", flow=False),
@@ -140,9 +143,7 @@ class ScaleFactors:
             found.pt[inside].clip(pts[0], np.nextafter(pts[-1], 0)),
             flavor_classes(found.code[inside]),
             found.passed[inside],
-            weight=np.broadcast_to(np.asarray(weights), len(source.offsets) - 1)[
-                found.event[inside]
-            ],
+            weight=np.broadcast_to(weights, n_events)[found.event[inside]],
         )
 
     def event_weights(

@@ -99,3 +99,15 @@ def test_a_failed_mass_fit_fails_systemn():
     result = systemn(counts, heavy, fit_templates(counts.sum(1)[:, 1:], SHAPES[[0, 0, 2]]))
     assert "mass fit failed" in result.problems[0]
     assert np.isnan(result.eff_light).all()
+
+
+def test_weighted_histograms_keep_their_variances_in_a_list_or_a_tuple():
+    def weighted(values):
+        view = np.stack([values, 4 * values], axis=-1)
+        return hist.Hist(hist.axis.Variable(MASS_EDGES), storage=hist.storage.Weight(), data=view)
+
+    data, templates = np.array([[500, 300, 200], [100, 200, 300]]) @ SHAPES, 800 * SHAPES
+    fit = fit_templates([*map(weighted, data)], tuple(map(weighted, templates)))
+    assert fit.errors == pytest.approx(2 * fit_templates(data, templates).errors, rel=1e-3)
+    with pytest.raises(FlavtagError, match="the same bins"):
+        fit_templates(data, [*templates[:2], templates[2, 1:]])

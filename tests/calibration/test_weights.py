@@ -164,6 +164,8 @@ def test_what_a_file_lacks_is_named(factors, exported, tmp_path):
         factors.event_weights(JETS, "M", variation="up")
     with pytest.raises(FlavtagError, match="for simulated jets"):
         factors.event_weights(ak.without_field(JETS, "true_flavor"), "M")
+    with pytest.raises(FlavtagError, match="each of the 40000 events"):
+        factors.count_tags(JETS, ak.flatten(JETS.pt))
     with pytest.raises(FlavtagError, match="choose the tagger"):
         ScaleFactors(exported, "deepJet")
     (tmp_path / "cut.json.gz").write_bytes(exported.read_bytes()[:999])
