@@ -26,9 +26,9 @@ def _tidying_when_terminated() -> Iterator[None]:
 
 def main(argv: Sequence[str] | None = None) -> int:
     arguments = parser().parse_args(argv)
-    # Imported late, so that --help and usage errors are instant.
-    with startup.importing():
-        from flavtag.cli import commands, console
+    if argv is None:
+        startup.preload(arguments)
+    from flavtag.cli import commands, console  # late, so that --help and usage errors are instant
 
     try:
         with console.notices(), _tidying_when_terminated():

@@ -22,6 +22,11 @@ def tell(result: str) -> None:
     tqdm.write(result, sys.stdout)
 
 
+def naming(file: str, message: str) -> str:
+    """The message, with the file that it is about."""
+    return message if file in message else f"{file}: {message}"
+
+
 def bar(total: int, description: str, unit: str = " events") -> "tqdm[Any]":
     interval = 0.1 if sys.stderr.isatty() else 30.0  # keeps batch logs short
     return tqdm(total=total, desc=description, unit=unit, mininterval=interval)

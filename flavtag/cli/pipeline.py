@@ -14,7 +14,7 @@ from typing import Any, NamedTuple, NoReturn, Self
 import awkward as ak
 
 from flavtag.chains import D0, LCFIPlus
-from flavtag.cli import console, inputs, startup, tasks
+from flavtag.cli import console, inputs, tasks
 from flavtag.cli.folder import Folder
 from flavtag.cli.recording import with_warnings
 from flavtag.cli.settings import chain_from
@@ -78,9 +78,6 @@ class Pipeline:
         self._given_up: set[str] = set()
         self._contents: dict[str, Contents] = {}
         self._n_done = 0
-        # Only the papers' taggers, which are also the ones trained by default, are trees.
-        if (arguments.tagger or ("network" if tagging else "")) != "network":
-            startup.import_xgboost_alone()
         with ExitStack() as stack:
             # First, since workers start fastest from a process that has done nothing yet.
             self._workers = start_workers(arguments.workers, arguments.scheduler)
@@ -141,7 +138,7 @@ class Pipeline:
             is_foreseen = isinstance(error, FlavtagError | OSError)
             if isinstance(error, ClusterLostError) or not (self._apart or is_foreseen):
                 raise
-            message = _naming(name, str(error) if is_foreseen else repr(error))
+            message = console.naming(name, str(error) if is_foreseen else repr(error))
             if not self._apart:
                 raise FlavtagError(message) from None
             self._given_up.add(name)
@@ -155,7 +152,9 @@ class Pipeline:
             for warning in caught:
                 if str(warning) not in self._said:
                     self._said.add(str(warning))
-                    warnings.warn(_naming(source.name, str(warning)), type(warning), stacklevel=1)
+                    warnings.warn(
+                        console.naming(source.name, str(warning)), type(warning), stacklevel=1
+                    )
             return value
 
         return Pending(source, result)
@@ -273,10 +272,6 @@ def _read_here(job: Job, name: str) -> Iterator[ak.Array]:
     # Its warnings were given when it was checked.
     while (events := with_warnings(next, chunks, None)[0]) is not None:
         yield events
-
-
-def _naming(name: str, message: str) -> str:
-    return message if name in message else f"{name}: {message}"
 
 
 def _given(result: Any) -> Any:

@@ -14,7 +14,7 @@ from queue import SimpleQueue
 from socket import socket, socketpair
 from typing import Any, TypeVar
 
-from flavtag.cli import console, startup
+from flavtag.cli import console
 from flavtag.errors import FlavtagError, MissingExtraError
 
 Result = TypeVar("Result")
@@ -63,8 +63,6 @@ class _Processes(Workers):
         self._idle: SimpleQueue[socket] = SimpleQueue()
         # A fork saves each worker the imports, but is safe only while there are no other threads.
         may_fork = sys.platform == "linux" and threading.active_count() == 1
-        if may_fork:
-            startup.import_for_workers()
         for _ in range(n_workers):
             self._idle.put(self._start("fork" if may_fork else "spawn"))
         self._waiters = ThreadPoolExecutor(n_workers)
