@@ -1,6 +1,8 @@
 """The command line's options. Nothing heavy is imported here."""
 
 import argparse
+import math
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import NoReturn
@@ -17,6 +19,13 @@ def _count(text: str) -> int:
     if not text.isdecimal() or int(text) < 1:
         raise argparse.ArgumentTypeError(f"{text!r} is not a whole number from 1 up")
     return int(text)
+
+
+def _factor(text: str) -> float:
+    with suppress(ValueError):
+        if 0 < float(text) < math.inf:
+            return float(text)
+    raise argparse.ArgumentTypeError(f"{text!r} is not a number above 0")
 
 
 def _collection(text: str) -> tuple[str, str]:
@@ -150,7 +159,7 @@ def parser() -> argparse.ArgumentParser:
         metavar="FOLDER",
         help="in place of FILEs, simulate the shipped tagger's training mixture into this folder",
     )
-    add("--mixture-scale", type=float, metavar="X", help="its size, over the shipped tagger's")
+    add("--mixture-scale", type=_factor, metavar="X", help="its size, over the shipped tagger's")
 
     evaluate = command("evaluate", "measure mistag rates and vertexing on files with truth")
     _add_plot(evaluate, "flavtag-roc.png")

@@ -12,6 +12,7 @@ from flavtag._files import replacing
 from flavtag.calibration import Calibration, CalibrationSettings, calibrate, jet_table
 from flavtag.calibration.selections import Counts, add_counts, columns_to_read, count_jets
 from flavtag.cli import console
+from flavtag.cli.folder import make_folder
 from flavtag.cli.inputs import expand, identity
 from flavtag.cli.settings import updated_from
 from flavtag.errors import FlavtagError
@@ -19,7 +20,7 @@ from flavtag.io import iterate
 from flavtag.io.tables import table_chunks, table_columns
 
 # What a file of events has, and a table of jets does not.
-_EVENT_COLUMNS = {"jets", "stored", "Jet_pt"}
+_EVENT_COLUMNS = {"jets", "stored", "tracks", "Jet_pt"}
 
 
 def run(arguments: argparse.Namespace) -> None:
@@ -29,13 +30,16 @@ def run(arguments: argparse.Namespace) -> None:
     data, simulation = expand(arguments.data), expand(arguments.simulation)
     if both := {*map(identity, data)} & {*map(identity, simulation)}:
         raise FlavtagError(f"{min(both)} is given as both data and simulation")
-    arguments.output.mkdir(parents=True, exist_ok=True)
+    make_folder(arguments.output, "btagging.json.gz")
     with console.bar(len(data) + len(simulation), "counting", " files") as bar:
 
         def count(paths: list[str]) -> Iterator[Counts]:
             for path in paths:
-                for table in _tables(path, settings, arguments.tree):
-                    yield _counted(path, table, settings)
+                try:
+                    for table in _tables(path, settings, arguments.tree):
+                        yield count_jets(table, settings)
+                except FlavtagError as error:
+                    raise FlavtagError(console.naming(path, str(error))) from None
                 bar.update()
 
         of_data, of_simulation = add_counts(count(data)), add_counts(count(simulation))
@@ -52,13 +56,6 @@ def _tables(path: str, settings: CalibrationSettings, tree: str | None) -> Itera
     if len(candidates := holding or list(found)) != 1:
         raise FlavtagError(f"{path} has the trees {candidates}: name the one to read with --tree")
     return table_chunks(path, candidates[0], partial(columns_to_read, settings))
-
-
-def _counted(path: str, table: ak.Array, settings: CalibrationSettings) -> Counts:
-    try:
-        return count_jets(table, settings)
-    except FlavtagError as error:
-        raise FlavtagError(f"{path}: {error}") from None
 
 
 def _write(result: Calibration, folder: Path) -> None:

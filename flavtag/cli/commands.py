@@ -186,7 +186,7 @@ _FILE_OPTIONS = (
 
 def _refuse(arguments: Namespace, mode: str, *options: str) -> None:
     for name in options:
-        if getattr(arguments, name):
+        if getattr(arguments, name) not in (None, []):
             raise FlavtagError(f"--{name.replace('_', '-')} does not go with {mode}: leave it out")
 
 

@@ -31,6 +31,14 @@ def is_folder(output: str) -> bool:
     return output.endswith(("/", os.sep)) or path.is_dir() or not (path.suffix or path.exists())
 
 
+def make_folder(path: Path, first_file: str) -> None:
+    """Also check that it can be written, before any work is spent."""
+    if path.exists() and not path.is_dir():
+        raise FlavtagError(f"{path} is a file: give the name of a folder to write to")
+    path.mkdir(parents=True, exist_ok=True)
+    check_writable(path / first_file)
+
+
 def settings_digest(job: Job) -> str:
     """It covers all that can change a result, and so neither the chunks nor the workers."""
     settings = [job.chain, job.reading, job.tagger and job.tagger.load().info, version("flavtag")]
@@ -41,15 +49,12 @@ class Folder:
     """Gives each input the name that it had before, or else one that is free."""
 
     def __init__(self, path: Path, suffix: str, settings: str, names: list[str]) -> None:
-        if path.exists() and not path.is_dir():
-            raise FlavtagError(f"{path} is a file: give the name of a folder to write to")
         self._path, self.suffix, self._settings = path, suffix, settings
         for name in names:
             source = inputs.path_of(name)
             if source.suffix == suffix and source.parent == path.resolve():
                 raise FlavtagError(f"{name} lies among the outputs: give another output folder")
-        path.mkdir(parents=True, exist_ok=True)
-        check_writable(path / f"output{suffix}")
+        make_folder(path, f"output{suffix}")
         self._wanted = Counter(
             option.casefold() for name in names for option in self._names_for(name)
         )

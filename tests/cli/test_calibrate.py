@@ -23,8 +23,7 @@ negative_score = "negative_score"
 
 
 @pytest.fixture
-def folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+def folder(folder, tmp_path):
     (tmp_path / "c.toml").write_text(CONFIG, encoding="utf-8", newline="\r\n")
     for name, is_data in (("data", True), ("mc", False)):
         ak.to_parquet(ak.zip(mock_jets(20_000, is_data)), f"{name}.parquet")
@@ -80,6 +79,8 @@ def test_tagged_events_need_no_table(folder, d0_tagged):
         (("", ""), ("mc.parquet",), "both data and simulation"),
         (("", ""), ("c.toml",), "neither a Parquet nor a ROOT"),
         (("", ""), ("gone.root",), "no such file"),
+        (("", ""), ("in.parquet",), "in.parquet: these events have no jets"),
+        (("", ""), ("data.parquet", "mc.parquet", "c.toml"), "c.toml is a file"),
     ],
 )
 @pytest.mark.filterwarnings("default::flavtag.errors.DataQualityWarning")

@@ -57,6 +57,8 @@ def test_several_files_are_numbered(run, events):
         ("evaluate in.parquet --jets 2 -o roc.txt", ".png"),
         ("evaluate in.parquet --jets 2 --flavors b c", "one entry for each"),
         ("train -o out.zip", "either files"),
+        ("train -o out.zip --mixture out --mixture-scale 0", "not a number above 0"),
+        ("train -o out.zip --mixture out --no-beam-jets", "does not go with --mixture"),
         ("simulate zxx -o out.parquet", "unknown process"),
     ],
 )
