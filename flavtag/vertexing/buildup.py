@@ -21,7 +21,7 @@ from flavtag._maths import (
     summed,
 )
 from flavtag.records.vertices import OK, VERTEX, Vertices, adopt_fit, append_vertex, span
-from flavtag.vertexing.fitter import FREE, TOLERANCE, fit, fit_afresh, predict
+from flavtag.vertexing.fitter import FREE, TOLERANCE, fit, fit_below, predict, starting_point
 from flavtag.vertexing.v0 import v0_species
 
 # Past any of these an event is flagged. Six b jets at 1 TeV have under a hundred displaced tracks.
@@ -30,7 +30,7 @@ MAX_PAIRS = 100_000  # that one finder fits
 MAX_EFFORT = 8_000_000  # in steps of one track in a fit
 TOO_MUCH = MAX_EFFORT + 1
 _PAIR_EFFORT = 10  # of finding where a pair's fit starts
-_VISITED_SLOTS = 4096
+_VISITED_SLOTS, _FITTED_SLOTS = 4096, 512
 
 # What a track is used for.
 UNUSED, IN_V0, IN_VERTEX = 0, 1, 2
@@ -45,7 +45,10 @@ class Workspace(NamedTuple):
     v0s: Array
     v0_pool: Array
     trial: Array
+    # Hash tables of the sets of tracks that a seed has grown into, and of those that were fitted.
     visited: Array
+    fitted: Array
+    fits: Array
 
 
 def workspace() -> Workspace:
@@ -55,8 +58,10 @@ def workspace() -> Workspace:
         np.empty(2 * MAX_PAIRS + MAX_EFFORT + MAX_DISPLACED, np.int64),
         np.empty(MAX_PAIRS, VERTEX),
         np.empty(2 * MAX_PAIRS, np.int64),
-        np.empty(2, VERTEX),
+        np.empty(1, VERTEX),
         np.zeros(_VISITED_SLOTS, np.uint64),
+        np.zeros(_FITTED_SLOTS, np.uint64),
+        np.empty(_FITTED_SLOTS, VERTEX),
     )
 
 
@@ -72,6 +77,7 @@ def find_pairs(
 ) -> tuple[int, int, int]:
     """Fit all pairs. Return the numbers of seeds and tight V0s in the workspace, and the effort."""
     n_seeds, n_v0s, n_pairs, effort = 0, 0, 0, 0
+    max_chi2 = max(cuts.max_track_chi2, cuts.tight_v0.max_track_chi2)
     for i in range(len(displaced)):
         a = tracks[displaced[i]]
         for j in range(i + 1, len(displaced)):
@@ -86,7 +92,9 @@ def find_pairs(
             seed.first, seed.size = 2 * n_seeds, 2
             pair = work.pool[span(seed)]
             pair[0], pair[1] = displaced[i], displaced[j]
-            effort += _PAIR_EFFORT + fit_afresh(tracks, pair, seed)
+            effort += _PAIR_EFFORT + fit_below(
+                tracks, pair, starting_point(tracks, pair), max_chi2, seed
+            )
             if seed.status != OK:
                 continue
             line = flight(seed, primary)
@@ -157,7 +165,7 @@ def grow_seeds(
         signature = _signature(members[0]) + _signature(members[1])
         while True:
             added, spent = _add_best_track(
-                tracks, displaced, use, members, vertex, primary, cuts, work.trial
+                tracks, displaced, use, members, signature, vertex, primary, cuts, event, work
             )
             effort += spent
             if effort > MAX_EFFORT:
@@ -181,13 +189,15 @@ def _add_best_track(
     displaced: Array,
     use: Array,
     members: Array,
+    signature: np.uint64,
     vertex: Row,
     primary: Row,
     cuts: Row,
-    scratch: Array,
+    event: int,
+    work: Workspace,
 ) -> tuple[bool, int]:
     """Add the track that leaves the smallest largest chi2. Return success, and the effort."""
-    size, trial, best = vertex.size, scratch[0], scratch[1]
+    size, best = vertex.size, work.trial[0]
     total = summed(tracks, members[:size])
     for k in range(size):
         use[members[k]] = IN_VERTEX
@@ -198,20 +208,25 @@ def _add_best_track(
             continue
         if mass(plus(total, track)) >= cuts.max_mass:
             continue
-        start, increase = predict(track, vertex, 1.0)
         effort += 2
-        # No track can stay below the limit if their mean cannot. The 2 allows for non-linearity.
-        if vertex.chi2 + increase > 2.0 * limit * (size + 1):
-            continue
-        members[size] = displaced[d]
-        effort += fit(tracks, members[: size + 1], start, FREE, TOLERANCE, trial)
+        # Any two of three tracks can be the seed, so most sets are tried several times.
+        grown = signature + _signature(displaced[d])
+        slot, stamp = grown % np.uint64(_FITTED_SLOTS), grown + np.uint64(event)
+        trial = work.fits[slot]
+        if work.fitted[slot] != stamp:
+            start, increase = predict(track, vertex, 1.0)
+            # No track can stay below the limit if their mean cannot. The 2 is for non-linearity.
+            if vertex.chi2 + increase > 2.0 * limit * (size + 1):
+                continue
+            members[size], work.fitted[slot] = displaced[d], stamp
+            effort += fit_below(tracks, members[: size + 1], start, cuts.max_track_chi2, trial)
         if (
             trial.status == OK
             and trial.worst_chi2 < limit
             and dot(momentum(track), flight(trial, primary)) > 0.0
         ):
             chosen, limit = displaced[d], trial.worst_chi2
-            scratch[1] = trial
+            adopt_fit(best, trial)
     for k in range(size):
         use[members[k]] = UNUSED
     if chosen >= 0:

@@ -6,16 +6,18 @@ from typing import NamedTuple
 import numpy as np
 
 from flavtag._jit import Array, Row, helper
-from flavtag._maths import copy, position
+from flavtag._maths import copy, norm, position, shifted
 from flavtag.helix import track_chi2
 from flavtag.records.vertices import OK, VERTEX, adopt_fit, place, span
-from flavtag.vertexing.fitter import FREE, TOLERANCE, fit, fit_afresh
+from flavtag.vertexing.fitter import FREE, TOLERANCE, fit, fit_afresh, predict
 from flavtag.vertexing.pseudo import nearest_to_line
 
 # A jet with more vertices, or more tracks in them, keeps its first ones. The cost grows as the
 # square of each.
 MAX_JET_VERTICES, MAX_JET_VERTEX_TRACKS = 16, 64
 _OPTIMISATION_PASSES = 3
+# Within this many mm of a vertex, a first-order chi2 is not that many times too high.
+_LINEAR_REACH, _HOPELESS = 0.5, 2.0
 
 
 class Pair(NamedTuple):
@@ -50,13 +52,20 @@ def _total_chi2(pair: Pair) -> float:
 
 
 @helper
-def _try_track(tracks: Array, track: int, pair: Pair, side: int, trial: Row) -> float:
-    """Fit one side with a track more, into `trial`. Return that track's chi2."""
+def _try_track(tracks: Array, track: int, pair: Pair, side: int, rival: float, trial: Row) -> float:
+    """Fit one side with a track more, into `trial`. Return that track's chi2.
+
+    It is infinite, and nothing is fitted, if it cannot come near the `rival` chi2.
+    """
     vertex, members = pair.vertices[side], pair.members[side]
     members[vertex.size] = track
     if vertex.size == 1:
         fit_afresh(tracks, members[:2], trial)
     else:
+        start, _ = predict(tracks[track], vertex, 1.0)
+        is_linear = norm(shifted(start, -1.0, position(vertex))) < _LINEAR_REACH
+        if is_linear and track_chi2(tracks[track], start) > _HOPELESS * (rival + 1.0):
+            return math.inf
         fit(tracks, members[: vertex.size + 1], position(vertex), FREE, TOLERANCE, trial)
     return track_chi2(tracks[track], position(trial)) if trial.status == OK else math.inf
 
@@ -78,8 +87,9 @@ def combine(
                 for k in range(0 if v in (first, second) else len(others)):
                     if _total_chi2(pair) >= lowest:
                         break  # more tracks can only raise it
-                    to_first = _try_track(tracks, others[k], pair, 0, trials[0])
-                    side = int(_try_track(tracks, others[k], pair, 1, trials[1]) < to_first)
+                    to_first = _try_track(tracks, others[k], pair, 0, math.inf, trials[0])
+                    to_second = _try_track(tracks, others[k], pair, 1, to_first, trials[1])
+                    side = int(to_second < to_first)
                     adopt_fit(pair.vertices[side], trials[side])
                     pair.vertices[side].size += 1
             if _total_chi2(pair) < lowest:
@@ -99,7 +109,7 @@ def optimise(tracks: Array, primary: Row, best: Pair, pair: Pair, trials: Array)
                 if own.size == 1:
                     continue
                 here = track_chi2(tracks[track], position(own))
-                if _try_track(tracks, track, pair, 1 - side, trials[0]) < here:
+                if _try_track(tracks, track, pair, 1 - side, here, trials[0]) < here:
                     adopt_fit(other, trials[0])
                     other.size += 1
                     _remove_track(tracks, track, pair.members[side], own, other, primary)

@@ -51,6 +51,9 @@ _MAX_STARTING_TRACKS = 5
 # Two circles cross twice, and now and then both crossings fit. Decays are likelier near the beam,
 # so a start pays this much chi2 for each factor of e in its radius beyond that many mm.
 _FAR_PENALTY, _NEAR = 4.0, 5.0
+# Were a fit linear, no track's distance in sigmas could change by more than the root of the chi2
+# still to be gained. This factor allows for the rest.
+_NON_LINEARITY = 2.0
 
 
 class Constraint(NamedTuple):
@@ -247,7 +250,15 @@ def linearise_constraint(constraint: Constraint, point: Vector) -> Linearised:
     return Linearised(dot(offset, gradient), gradient, constraint.weight)
 
 
-@helper
+@inline
+def moved(term: Linearised, shift: Vector) -> Linearised:
+    """The same chi2 near another point, to second order."""
+    gradient = shifted(term.gradient, 1.0, times(term.hessian, shift))
+    change = dot(shift, shifted(gradient, 1.0, term.gradient))
+    return Linearised(term.chi2 + change, gradient, term.hessian)
+
+
+@inline
 def fit(
     tracks: Array,
     members: Array,
@@ -257,6 +268,25 @@ def fit(
     vertex: Row,
 ) -> int:
     """Fit `tracks[members]` from `start` into `vertex`. Return the effort: tracks times steps."""
+    return _fit(tracks, members, start, constraint, tolerance, math.inf, vertex)
+
+
+@inline
+def fit_below(tracks: Array, members: Array, start: Vector, max_chi2: float, vertex: Row) -> int:
+    """An unconstrained `fit` that gives up, unconverged, once a track cannot reach `max_chi2`."""
+    return _fit(tracks, members, start, FREE, TOLERANCE, max_chi2, vertex)
+
+
+@helper
+def _fit(
+    tracks: Array,
+    members: Array,
+    start: Vector,
+    constraint: Constraint,
+    tolerance: float,
+    max_chi2: float,
+    vertex: Row,
+) -> int:
     place(vertex, start, SINGULAR)
     vertex.ndf = 2 * len(members) - 3 + constrained_axes(constraint)
     point, step, scale, gain, lowest = start, (0.0, 0.0, 0.0), 1.0, 0.0, math.inf
@@ -278,6 +308,8 @@ def fit(
             vertex.status = NOT_CONVERGED
             step, scale = times(cov, total.gradient), min(1.0, 2.0 * scale)
             gain = dot(step, total.gradient)
+            if math.sqrt(worst_chi2) - _NON_LINEARITY * math.sqrt(gain) > math.sqrt(max_chi2):
+                return n_steps * len(members)
         elif vertex.status == SINGULAR:
             return n_steps * len(members)
         else:

@@ -6,8 +6,8 @@ import math
 import awkward as ak
 import numpy as np
 
-from flavtag._jit import Array, Row, helper, kernel
-from flavtag._maths import Vector, order_by, position, within
+from flavtag._jit import Array, Row, helper, inline, kernel
+from flavtag._maths import Vector, inverse, norm, order_by, position, shifted, times, within
 from flavtag._settings import Settings, as_row
 from flavtag.helix import approach, track_chi2
 from flavtag.records import flat
@@ -31,15 +31,22 @@ from flavtag.records.vertices import (
 from flavtag.vertexing.fitter import (
     TOLERANCE,
     Constraint,
+    Linearised,
+    accumulate,
     constrained_axes,
     constraint_from,
     constraint_rows,
     fit,
+    linearise,
+    linearise_constraint,
+    moved,
     predict,
 )
 from flavtag.vertexing.prompt import CROWD, LINE, select_prompt
 
 _DROPPED_ONE_IN = 16  # from a crowd, where one at a time would cost the square of its size
+_FAR_BEYOND = 1.5  # times the cut: a rough fit is enough to name such a track
+_LINEAR_REACH = 0.1  # mm, within which the tracks' errors hardly change
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -79,6 +86,7 @@ def _tear_down_events(all_tracks: Tracks, constraints: Array, cuts: Row, out: Ve
     vertex = np.empty(1, VERTEX)
     members, order = np.empty(MAX_TRACKS, np.int64), np.empty(MAX_TRACKS, np.int64)
     values, lines = np.empty(MAX_TRACKS), np.empty(MAX_TRACKS, LINE)
+    terms = np.empty((CROWD, 10))
     for event in range(len(constraints)):
         tracks = all_tracks.rows[within(all_tracks.offsets, event)]
         beam = constraint_from(constraints[event])
@@ -89,8 +97,9 @@ def _tear_down_events(all_tracks: Tracks, constraints: Array, cuts: Row, out: Ve
             size, start = _preselect(tracks, beam, cuts, members, values, order)
             if cuts.select_prompt and constrained_axes(beam) == 0:
                 size, start = select_prompt(tracks, members[:size], start, lines)
+            max_chi2 = cuts.max_track_chi2
             size = _tear_down(
-                tracks, members[:size], start, beam, cuts.max_track_chi2, values, order, vertex[0]
+                tracks, members[:size], start, beam, max_chi2, values, order, terms, vertex[0]
             )
         start_list(out, event)
         append_vertex(out, event, vertex[0], members[:size])
@@ -132,14 +141,16 @@ def _tear_down(
     max_chi2: float,
     chi2s: Array,
     order: Array,
+    terms: Array,
     vertex: Row,
 ) -> int:
     """Return how many tracks stay, and leave them at the front of `members`."""
     size = len(members)
     while size >= 2:
-        # A rough fit is enough to name a track that is far beyond the cut.
+        if size <= CROWD:
+            size, start = _drop_far(tracks, members[:size], start, beam, max_chi2, terms)
         fit(tracks, members[:size], start, beam, 1e3 * TOLERANCE, vertex)
-        if vertex.worst_chi2 < 1.5 * max_chi2:
+        if vertex.worst_chi2 < _FAR_BEYOND * max_chi2:
             fit(tracks, members[:size], position(vertex), beam, TOLERANCE, vertex)
         if vertex.status == SINGULAR:
             break
@@ -160,6 +171,50 @@ def _tear_down(
         for k in (0, 2, 5):
             vertex.cov[k] = 1.0 / beam.weight[k]
     return 0
+
+
+@helper
+def _drop_far(
+    tracks: Array, members: Array, point: Vector, beam: Constraint, max_chi2: float, terms: Array
+) -> tuple[int, Vector]:
+    """Drop the worst track while it is far beyond the cut, with each track linearised only once.
+
+    Return how many stay, at least two, and where to start their fit.
+    """
+    size, total = len(members), linearise_constraint(beam, point)
+    for k in range(size):
+        term = linearise(tracks[members[k]], point)
+        total = accumulate(total, 1.0, term)
+        _store(term, terms[k])
+    while True:
+        cov, regular = inverse(total.hessian)
+        shift = shifted((0.0, 0.0, 0.0), -1.0, times(cov, total.gradient))
+        # Along z a track's chi2 is exactly quadratic.
+        if not (regular and norm((shift[0], shift[1], 0.0)) < _LINEAR_REACH):
+            return size, point
+        worst, worst_chi2 = -1, _FAR_BEYOND * max_chi2
+        for k in range(size):
+            chi2 = moved(_stored(terms[k]), shift).chi2
+            if chi2 > worst_chi2:
+                worst, worst_chi2 = k, chi2
+        if worst < 0 or size == 2:
+            return size, shifted(point, 1.0, shift)
+        total, size = accumulate(total, -1.0, _stored(terms[worst])), size - 1
+        for k in range(worst, size):
+            members[k] = members[k + 1]
+            _store(_stored(terms[k + 1]), terms[k])
+
+
+@inline
+def _store(term: Linearised, row: Array) -> None:
+    row[0], (row[1], row[2], row[3]) = term.chi2, term.gradient
+    row[4], row[5], row[6], row[7], row[8], row[9] = term.hessian
+
+
+@inline
+def _stored(row: Array) -> Linearised:
+    hessian = (row[4], row[5], row[6], row[7], row[8], row[9])
+    return Linearised(row[0], (row[1], row[2], row[3]), hessian)
 
 
 @helper

@@ -58,12 +58,11 @@ def select_prompt(tracks: Array, members: Array, start: Vector, lines: Array) ->
         diagonal, mixed, gradient = (0.01, 0.01, 0.01), (0.0, 0.0, 0.0), (0.0, 0.0, 0.0)
         for k in range(len(members)):
             line = lines[k]
-            across, above, prompt, robust = _weigh(line, shift, blur)
-            for distance, variance, (x, y, z) in (
-                (across, line.var_across, _vector(line.left)),
-                (above, line.var_above, _vector(line.up)),
+            across, above, _, weight_across, weight_above = _weigh(line, shift, blur)
+            for distance, weight, (x, y, z) in (
+                (across, weight_across, _vector(line.left)),
+                (above, weight_above, _vector(line.up)),
             ):
-                weight = prompt * robust / (variance + blur * blur)
                 gradient = shifted(gradient, weight * distance, (x, y, z))
                 diagonal = shifted(diagonal, weight, (x * x, y * y, z * z))
                 mixed = shifted(mixed, weight, (x * y, x * z, y * z))
@@ -103,16 +102,24 @@ def _straighten(tracks: Array, members: Array, k: int, start: Vector, line: Row)
 
 
 @inline
-def _weigh(line: Row, shift: Vector, blur: float) -> tuple[float, float, float, float]:
-    """The two distances, the probability of being prompt, and the Student weight."""
+def _weigh(line: Row, shift: Vector, blur: float) -> tuple[float, float, float, float, float]:
+    """The two distances, the probability of being prompt, and the distances' weights in the fit.
+
+    Divisions are most of the cost, so fractions are brought to a common denominator.
+    """
     across = line.across + dot(_vector(line.left), shift)
     above = line.above + dot(_vector(line.up), shift)
     var_across, var_above = line.var_across + blur * blur, line.var_above + blur * blur
-    robust = 1.0 / (1.0 + (across * across / var_across + above * above / var_above) / _TAIL)
-    as_prompt = line.prior * robust**7 / math.sqrt(var_across * var_above)  # 7 is _TAIL / 2 + 1
+    precision = 1.0 / (var_across * var_above)
+    chi2 = (across * across * var_above + above * above * var_across) * precision
+    robust = _TAIL / (_TAIL + chi2)  # Student's weight
+    as_prompt = line.prior * robust**7 * math.sqrt(precision)  # 7 is _TAIL / 2 + 1
     miss = math.sqrt(across * across + above * above + var_across + var_above)
-    # 1 where the track crosses its jet's axis ahead of the point, and -1 where behind it.
-    ahead = -(across * line.jet_across + above * line.jet_above) / miss
-    side = (1.0 - _BACKWARD_SHARE) * (1.0 + ahead) ** 2 / 1.5 + _BACKWARD_SHARE
-    as_decay = (1.0 - line.prior) * side * _DECAY_MISS / (miss * (_DECAY_MISS + miss) ** 2)
-    return across, above, as_prompt / (as_prompt + as_decay), robust
+    # `miss` where the track crosses its jet's axis ahead of the point, and minus that behind it.
+    ahead = -(across * line.jet_across + above * line.jet_above)
+    side = (1.0 - _BACKWARD_SHARE) / 1.5 * (miss + ahead) ** 2 + _BACKWARD_SHARE * miss**2
+    as_decay = (1.0 - line.prior) * side * _DECAY_MISS
+    as_prompt *= miss**3 * (_DECAY_MISS + miss) ** 2  # the denominator of `as_decay`
+    prompt = as_prompt / (as_prompt + as_decay)
+    weight = prompt * robust * precision
+    return across, above, prompt, weight * var_above, weight * var_across

@@ -29,7 +29,7 @@ from flavtag.vertexing.buildup import (
     store_v0s,
     workspace,
 )
-from flavtag.vertexing.fitter import fit_afresh
+from flavtag.vertexing.fitter import fit_below, starting_point
 from flavtag.vertexing.v0 import V0Cuts, v0_lists, v0_species
 
 D0_V0 = V0Cuts(
@@ -122,7 +122,7 @@ def _pair_up(tracks: Array, displaced: Array, primary: Row, cuts: Row, work: Wor
                 if n_pairs > MAX_PAIRS:
                     return -1
                 pair[0], pair[1] = displaced[i], displaced[j]
-                fit_afresh(tracks, pair, trial)
+                fit_below(tracks, pair, starting_point(tracks, pair), cuts.max_track_chi2, trial)
                 if trial.status == OK and v0_species(tracks, pair, trial, primary, cuts):
                     n_v0s = keep_v0(trial, pair, n_v0s, work)
     return n_v0s

@@ -12,6 +12,7 @@ from flavtag.vertexing import (
     SecondarySettings,
     find_primary,
     find_secondary,
+    fit_vertex,
     identify_v0s,
     refine_vertices,
 )
@@ -57,6 +58,18 @@ def test_tear_down_keeps_the_prompt_tracks(beamspot):
     (primary,) = find_primary(make_events([B_DECAY + prompt_tracks()]).tracks, beamspot)
     assert sorted(primary.tracks.tolist()) == list(range(3, 11))
     assert primary.mag < 1e-4
+
+
+def test_tear_down_drops_what_a_full_fit_at_every_step_would(events):
+    tracks = events.tracks[:300]
+    tracks = tracks[(abs(tracks.d0) < 10) & (abs(tracks.z0) < 10) & (tracks.n_vertex_hits > 0)]
+    kept = ak.local_index(tracks.d0)
+    for _ in range(ak.max(ak.num(kept))):
+        chi2 = fit_vertex(tracks[kept], PAPER_BEAMSPOT).track_chi2
+        kept = kept[(chi2 <= 25) | (chi2 < ak.fill_none(ak.max(chi2, axis=1), 0))]
+    primary = find_primary(tracks, PAPER_BEAMSPOT)
+    assert ak.sum(ak.num(tracks) - ak.num(kept)) > 1000
+    assert primary.tracks.tolist() == [own if len(own) > 1 else [] for own in kept.tolist()]
 
 
 def test_too_few_tracks_give_the_beam_spot_or_a_failure():
