@@ -3,12 +3,14 @@
 from typing import Any
 
 import awkward as ak
+import numpy as np
 
 from flavtag.chains.d0 import D0
 from flavtag.chains.lcfiplus import LCFIPlus
 from flavtag.errors import FlavtagError
 from flavtag.records import as_events, flat
 from flavtag.records.beamspot import BeamSpotLike
+from flavtag.records.blocks import blocks_of, joined
 from flavtag.records.status import warn_flags
 
 _OF_SOME_CHAINS = ("y_merge", "beam", "pileup")
@@ -32,8 +34,11 @@ def reconstruct(
     if not isinstance(chain, LCFIPlus | D0):
         raise FlavtagError(f"chain must be like LCFIPlus(n_jets=2) or D0(), not {chain!r}")
     events = as_events(events, b_field=b_field, beamspot=beamspot)
-    fields = chain.run(flat.Columns(events, "events"), jets, exclude)
-    warn_flags(fields["status"])
+    # Joining blocks would copy every field of the user's jets, and load those that are lazy.
+    blocks = blocks_of(events, len(events) if jets is None and exclude is None else 1)
+    parts = [chain.run(flat.Columns(block, "events"), jets, exclude) for block in blocks]
+    warn_flags(np.concatenate([part["status"] for part in parts]))
+    fields = joined(parts)
     for name in _OF_SOME_CHAINS:
         if name in events.fields and name not in fields and "excluded" in events.fields:
             events = ak.without_field(events, name)  # an earlier run of another chain left it

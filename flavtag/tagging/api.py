@@ -1,5 +1,6 @@
 """Tagging and training, for every kind of tagger."""
 
+import itertools
 import warnings
 from collections.abc import Iterable, Iterator
 from functools import cache
@@ -12,6 +13,7 @@ from flavtag._files import PathLike, check_writable
 from flavtag._settings import leaves
 from flavtag.errors import FlavtagError, TaggerMismatchWarning
 from flavtag.records import flat
+from flavtag.records.blocks import blocks_of, joined
 from flavtag.records.tracks import has_covariance
 from flavtag.tagging.base import TAGGER_FIELDS, Progress, Tagger, TrainingSettings, read_tagger
 from flavtag.tagging.inputs import chain_of, check_chain, jets_of
@@ -23,6 +25,7 @@ KINDS: dict[str, type[Tagger]] = {
     kind.kind: kind for kind in (NetworkTagger, LCFIPlusTagger, MvaTagger)
 }
 PAPERS_TAGGER = {"lcfiplus": LCFIPlusTagger.kind, "d0": MvaTagger.kind}  # of each chain
+_BLOCK_JETS = 4000  # with fewer, the cost of each call to a model begins to show
 # These choose which jets there are, not what a jet looks like.
 _FREE_SETTINGS = {
     "lcfiplus": (
@@ -79,7 +82,7 @@ def tag(events: ak.Array, tagger: PathLike | Tagger | None = None) -> ak.Array:
     jets, notes = jets_of(events), flat.notes_of(events)
     model = load_tagger(default_tagger(events) if tagger is None else tagger, chain_of(jets))
     check_chain(jets, model.kind, model.chain)
-    scores, doubts = model.score(events, jets)
+    scores, doubts = _scores(model, events, jets)
     trained_with = dict(leaves(model.info["settings"]))
     doubts += [
         f"{name} is {value}, not {trained_with[name]}"
@@ -101,6 +104,16 @@ def tag(events: ak.Array, tagger: PathLike | Tagger | None = None) -> ak.Array:
     # The cuts are for the whole tagger, not for the part that impact parameters alone can feed.
     summary["operating_points"] = model.operating_points if has_covariance(events["tracks"]) else {}
     return flat.with_fields(events, {"jets": tagged}, tagger=summary)
+
+
+def _scores(
+    model: Tagger, events: ak.Array, jets: flat.Collection
+) -> tuple[dict[str, flat.Column], list[str]]:
+    blocks = blocks_of(events, len(jets) // _BLOCK_JETS)
+    if len(blocks) == 1:
+        return model.score(events, jets)
+    parts, doubts = zip(*(model.score(block, jets_of(block)) for block in blocks), strict=True)
+    return joined(parts), list(dict.fromkeys(itertools.chain(*doubts)))
 
 
 def train(
