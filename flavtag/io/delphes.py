@@ -42,7 +42,9 @@ class DelphesSource(RootSource):
                 "it has no tracks with impact parameters: "
                 "write the EFlowTrack branch from a card with TrackCovariance or TrackSmearing"
             )
-        towers, linked = self.having("ET", "Eta", "Phi"), self.having("Particle")
+        # Towers are read from E, which a skim may keep alone and coffea's DelphesSchema hides.
+        towers = sorted({*self.having("ET", "Eta", "Phi"), *self.having("E", "Eta", "Phi")})
+        linked = self.having("Particle")
         for role, name, candidates in (
             ("photons", "EFlowPhoton", towers),
             ("neutral_hadrons", "EFlowNeutralHadron", towers),

@@ -189,6 +189,12 @@ def test_ranges_that_cut_through_baskets(events, tmp_path):
         assert ak.array_equal(ak.concatenate(chunks), whole)
 
 
+def test_a_delphes_skim_keeps_its_neutrals_without_their_et(events, tmp_path):
+    with uproot.open(write_delphes(tmp_path / "a.root", events[:30])) as file:
+        branches = file["Delphes"].arrays(filter_name=lambda name: ".ET" not in name, how=dict)
+    assert_same_particles(flavtag.io.from_branches(branches), events[:30])
+
+
 def test_delphes_leptons_are_matched_in_any_order(events, tmp_path):
     with uproot.open(write_delphes(tmp_path / "a.root", events[:60])) as file:
         branches = file["Delphes"].arrays(how=dict)
