@@ -18,7 +18,7 @@ from flavtag.records import flat
 from flavtag.records.jets import pack_jets
 from flavtag.records.particles import CARTESIAN, MOMENTUM, Momenta, momentum_fields, pack_momenta
 from flavtag.records.status import Status
-from flavtag.records.tracks import has_covariance
+from flavtag.records.tracks import Tracks, has_covariance
 from flavtag.records.vertices import OK, SINGULAR, VERTEX, Vertices, empty_vertices, tracks_in
 from flavtag.tagging.mva.names import SVT_SETS, CsipSettings
 from flavtag.truth import flavors_of
@@ -73,7 +73,6 @@ class D0(Settings):
             crossing, v0s = _stored_crossing(events), empty_vertices(len(events), 0, 0)
         status |= crossing.status()
         status[_has_lost_links(events)] |= Status.LOST_TRACKS
-        not_marked = ~columns.optional("is_pileup", bool, False)  # by the file
         if exclude is not None:
             particles = select_particles(tracks, particles.neutrals, exclude)
 
@@ -82,12 +81,7 @@ class D0(Settings):
         hold_muons = self.matching.own_jets_hold_muons
         if own_jets is None:
             hold_muons = "towers" not in events
-            unmarked = particles._replace(use_track=particles.use_track & not_marked)
-            inputs = (
-                particle_flow(unmarked, crossing.pileup)
-                if hold_muons
-                else pack_momenta(events["towers"], "towers")
-            )
+            inputs = cone_inputs(events, particles, crossing.pileup)
             made, cone_status = cone_jets(inputs, self.jets)
             own_jets = flat.nest(made.offsets, flat.records(momentum_fields(made.rows)))
             status |= cone_status
@@ -97,7 +91,7 @@ class D0(Settings):
             select_tracks(tracks, tracker_hits, crossing.primary, self.tracks) & particles.use_track
         )
         if self.tracks.drop_pileup:
-            selected &= not_marked & ~tracks_in(crossing.pileup, tracks)
+            selected &= ~_is_pileup(events, tracks, crossing.pileup)
         source, cone = flat.Collection(own_jets, "jets"), self.matching.cone
         for_tagging = particles._replace(use_track=selected & ~tracks_in(v0s, tracks))
         fields = without_results(matched_fields(source, for_tagging, cone=cone))
@@ -174,10 +168,18 @@ def _stored_jets(events: flat.Columns, own_jets: ak.Array | None) -> Any:
     return jets
 
 
-def particle_flow(particles: Particles, pileup: Vertices) -> Momenta:
-    """Each event's neutrals, and its tracks but for those of the other collisions."""
+def _is_pileup(events: flat.Columns, tracks: Tracks, pileup: Vertices) -> Array:
+    """The tracks in the other collisions, and those that the file marks."""
+    marked = flat.Collection(events["tracks"], "tracks").optional("is_pileup", bool, False)
+    return marked | tracks_in(pileup, tracks)
+
+
+def cone_inputs(events: flat.Columns, particles: Particles, pileup: Vertices) -> Momenta:
+    """The towers if there are any, or else the neutrals and the hard collision's tracks."""
+    if "towers" in events:
+        return pack_momenta(events["towers"], "towers")
     tracks, neutrals = particles.tracks, particles.neutrals
-    use_track = particles.use_track & ~tracks_in(pileup, tracks)
+    use_track = particles.use_track & ~_is_pileup(events, tracks, pileup)
     track_offsets = flat.selected_offsets(tracks.offsets, use_track)
     neutral_offsets = flat.selected_offsets(neutrals.offsets, particles.use_neutral)
     rows = np.empty(track_offsets[-1] + neutral_offsets[-1], MOMENTUM)

@@ -7,11 +7,10 @@ import awkward as ak
 import numpy as np
 
 from flavtag.chains import D0, reconstruct
-from flavtag.chains.d0 import particle_flow
+from flavtag.chains.d0 import cone_inputs
 from flavtag.jets.cone import cone_jets
 from flavtag.jets.particles import select_particles
 from flavtag.records import flat
-from flavtag.records.particles import Momenta, pack_momenta
 from flavtag.records.vertices import pack_vertices
 from flavtag.widgets.base import Explorer
 from flavtag.widgets.controls import index_box, slider
@@ -59,7 +58,9 @@ class ConeExplorer(Explorer):
         chain, index, picture = self.settings, self.controls["event"].value, Picture(0)
         with ignoring_flags():
             reco = reconstruct(self._events[index : index + 1], chain)
-        inputs = _inputs(reco)
+        particles = select_particles(reco.tracks, reco.neutrals)
+        pileup = pack_vertices(reco.pileup, particles.tracks)
+        inputs = cone_inputs(flat.Columns(reco, "events"), particles, pileup)
         members = ak.to_list(cone_jets(inputs, chain.jets)[0].tracks.column())
         scene = Scene(reco, 0)
         momenta = four_momenta(inputs.rows)
@@ -79,13 +80,3 @@ class ConeExplorer(Explorer):
         picture.legend(744, 56, [Key("in no jet", GREY, "circle"), *sky.landmarks(scene)])
         picture.height = draw_jet_table(picture, 510, scene, "jet", 704)
         return picture
-
-
-def _inputs(reco: ak.Array) -> Momenta:
-    """What the chain clustered."""
-    if "towers" in reco.fields:
-        return pack_momenta(reco.towers, "towers")
-    particles = select_particles(reco.tracks, reco.neutrals)
-    is_marked = flat.Collection(reco.tracks, "tracks").optional("is_pileup", bool, False)
-    particles = particles._replace(use_track=particles.use_track & ~is_marked)
-    return particle_flow(particles, pack_vertices(reco.pileup, particles.tracks))
