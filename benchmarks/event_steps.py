@@ -9,7 +9,7 @@ import peers
 import uproot
 from fastjet import JetDefinition, kt_algorithm
 from samples import PILEUP, SIX_JETS, Z
-from timing import Target, costs_of, timed_row
+from timing import costs_of, timed_row
 
 import flavtag
 from flavtag import calibration, jets, tagging, vertexing
@@ -109,7 +109,7 @@ def _file_steps(tagged, folder):
 
 
 def _steps(sample, events, kinds, folder):
-    """A job and its peer, by name. The first two are the chain and its default tagger."""
+    """A job and its peer, by name."""
     reco = flavtag.reconstruct(events, sample.chain)
     if isinstance(sample.chain, flavtag.D0):
         fastjet, own = _d0_steps(events, reco)
@@ -134,25 +134,18 @@ def _streamed(row, job, n_chunks, patience):
 
 
 def _measure(sample, plan):
-    kinds, per_event = sample.taggers(plan), dict.fromkeys(plan.sizes, 0.0)
+    kinds, patience = sample.taggers(plan), float("inf") if plan.full else _PATIENCE
     with tempfile.TemporaryDirectory() as folder:
         for job, _ in _steps(sample, sample.events(plan, 5), kinds, Path(folder)).values():
             job()  # loads its kernels
         for size in plan.sizes:
             events = sample.events(plan, min(size, sample.chunk))
             steps, n_chunks = _steps(sample, events, kinds, Path(folder)), size // len(events)
-            for number, (name, (job, peer)) in enumerate(steps.items()):
-                is_chain, is_large = number < 2, size > 1000
-                turns = {"repeats": 1} if is_large else {"patience": 3.0} if is_chain else {}
+            # Whoever goes first pays for new memory, so large jobs take the better of two turns.
+            turns = {"repeats": 2, "patience": float("inf")} if size > 1000 else {}
+            for name, (job, peer) in steps.items():
                 row = timed_row(name, sample.name, len(events), job, peer, **turns)
-                if n_chunks > 1:
-                    patience = float("inf") if is_chain or plan.full else _PATIENCE
-                    row = _streamed(row, job, n_chunks, patience)
-                per_event[size] += is_chain * row.seconds / row.size
-                yield row
-    if {1000, 100_000} <= set(per_event):
-        name = f"Time an event at 100,000 events over that at 1,000, {sample.name}"
-        yield Target(name, per_event[100_000] / per_event[1000], 1.0, "x")
+                yield _streamed(row, job, n_chunks, patience) if n_chunks > 1 else row
 
 
 measure_z = partial(_measure, Z)

@@ -25,7 +25,7 @@ class Section(NamedTuple):
     title: str
     function: str  # takes a plan, and yields rows and targets
     length: int = 0  # its rank in time: the long ones start first
-    alone: bool = False  # its wall times need every core
+    alone: bool = False  # its figures need a quiet machine
 
 
 SECTIONS = {
@@ -36,6 +36,7 @@ SECTIONS = {
     "z": Section("Steps at the Z pole", "event_steps:measure_z", 2),
     "six-jets": Section("Steps on six-jet events", "event_steps:measure_six_jets", 3),
     "pileup": Section("Steps with pile-up", "event_steps:measure_pileup", 4),
+    "growth": Section("One large call", "growth:measure", alone=True),
     "limits": Section("Large events", "limits:measure", 1),
     "readers": Section("Other programs' files", "readers:measure", 1),
     "commands": Section("The command line", "interfaces:measure_commands", 2),
