@@ -68,5 +68,9 @@ def _root_source(file: Any, collections: Mapping[str, str], first_chunk: int) ->
     for kind in ROOT_FORMATS:
         if name := first_of(kind.tree_names, names):
             return kind(Tree.in_file(file, name, first_chunk), collections)
-    found = ", ".join(names[:8]) or "nothing"
+    if all(name.startswith("ProcessID") for name in names):  # ROOT writes these first
+        raise FlavtagError(
+            "this ROOT file holds no tree, as when the job that wrote it crashed: make it again"
+        )
+    found = ", ".join(names[:8])
     raise FlavtagError(f"unknown format, a ROOT file that holds {found}; {_KNOWN}")

@@ -212,3 +212,10 @@ def test_other_files_are_refused_by_kind(tmp_path, content, cause):
     (tmp_path / "a").write_bytes(content)
     with pytest.raises(flavtag.FlavtagError, match=cause):
         flavtag.read(tmp_path / "a")
+
+
+def test_a_crashed_jobs_root_file_is_called_that(tmp_path):
+    with uproot.recreate(tmp_path / "a.root") as file:
+        file["ProcessID0"] = "all that ROOT had written"
+    with pytest.raises(flavtag.FlavtagError, match=r"holds no tree.*crashed"):
+        flavtag.read(tmp_path / "a.root")
