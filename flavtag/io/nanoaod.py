@@ -31,6 +31,7 @@ class NanoAodSource(RootSource):
 
     tree_names = ("Events",)
     signature = r"(Fat)?Jet\.pt$"
+    probe_events = 20  # one of PFNano's has hundreds of tracks
 
     def __init__(self, tree: Tree, overrides: Mapping[str, str]) -> None:
         super().__init__(tree, overrides)

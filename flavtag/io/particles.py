@@ -1,7 +1,6 @@
 """What the formats with reconstructed particles share: each becomes a track or a neutral."""
 
 from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
 
@@ -9,10 +8,8 @@ from flavtag._jit import Array
 from flavtag.records import flat
 from flavtag.records.jets import Links
 from flavtag.records.particles import Momenta, momentum_rows
-from flavtag.records.reference import move_to_origin
+from flavtag.records.reference import move_in_place
 from flavtag.records.status import VertexStatus
-
-_BLOCK = 8192  # tracks, so that the scratch memory for moving them stays in the cache
 
 
 class Split:
@@ -88,14 +85,8 @@ def vertex_status(index: Array) -> Array:
 def about_origin(helix: dict[str, Array], reference: Array) -> dict[str, Array]:
     """Move, in place, the helices whose (n, 3) reference points lie elsewhere."""
     x, y, z = reference.T
-    elsewhere = np.flatnonzero((x != 0) | (y != 0) | (z != 0))
-    for start in range(0, len(elsewhere), _BLOCK):
-        rows: Any = elsewhere[start : start + _BLOCK]
-        if rows[-1] - rows[0] == len(rows) - 1:
-            rows = slice(rows[0], rows[-1] + 1)
-        given = {name: values[rows] for name, values in helix.items()}
-        for name, values in move_to_origin(given, reference[rows]).items():
-            helix[name][rows] = values
+    if len(elsewhere := np.flatnonzero((x != 0) | (y != 0) | (z != 0))):
+        move_in_place(helix, reference, elsewhere)
     return helix
 
 

@@ -11,7 +11,7 @@ from numpy.typing import DTypeLike
 from flavtag._jit import Array
 from flavtag.errors import FlavtagError
 from flavtag.io.baskets import read_lists
-from flavtag.io.source import PROBE_EVENTS, Source, chunk_ranges
+from flavtag.io.source import Source, chunk_ranges
 from flavtag.records import flat
 
 
@@ -107,7 +107,7 @@ class RootSource(Source):
         self._tree, self.n_events = tree._replace(branches=self.branches), tree.n_events
         self.file = tree.file
         # The probe would otherwise decompress the same baskets as the first chunk.
-        n_probed = min(self.n_events, PROBE_EVENTS)
+        n_probed = min(self.n_events, self.probe_events)
         first = Entries(self._tree, 0, min(self.n_events, max(tree.first_chunk, n_probed)))
         self.probe = Entries(self._tree, 0, n_probed, first) if first.stop > n_probed else first
         self._held = {(0, first.stop): first, (0, n_probed): self.probe}

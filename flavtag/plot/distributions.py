@@ -183,7 +183,7 @@ def label_axes(ax: Axes, axis: Any, counted: str, heights: list[np.ndarray], log
 def _histplot(heights: list[np.ndarray], edges: Any, ax: Axes, **options: Any) -> list[StepPatch]:
     import mplhep
 
-    drawn = mplhep.histplot(heights, np.array(edges), ax=ax, yerr=False, flow="none", **options)
+    drawn = mplhep.histplot(heights, np.array(edges), ax=ax, yerr=None, flow="none", **options)
     return [each.stairs for each in drawn]
 
 

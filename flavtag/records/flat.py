@@ -53,7 +53,8 @@ def pick(values: Array, index: Array, missing: int = -1) -> Array:
 
 def buffer(values: Any, dtype: DTypeLike | None) -> Array:
     # A read-only or strided array would make numba compile every kernel again.
-    return np.require(values, dtype, ["C", "A", "W", "E"])
+    array = np.asarray(values, dtype, "C")
+    return array if array.flags.behaved else array.copy()
 
 
 def unnest(layout: Content, what: str = "the array") -> tuple[Array, Content]:
@@ -72,7 +73,8 @@ def unnest(layout: Content, what: str = "the array") -> tuple[Array, Content]:
         raise FlavtagError(f"{what} mixes several types: give all events the same fields")
     if layout.is_numpy:
         layout = layout.to_RegularArray()
-    lists = layout.to_ListOffsetArray64(True)
+    is_packed = isinstance(layout, ListOffsetArray) and layout.offsets.data[0] == 0
+    lists = layout if is_packed else layout.to_ListOffsetArray64(True)
     offsets = buffer(lists.offsets.data, np.int64)
     content = lists.content
     return offsets, content if content.length == offsets[-1] else content[: offsets[-1]]
