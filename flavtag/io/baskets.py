@@ -49,6 +49,14 @@ def read_lists(branch: Any, start: int, stop: int) -> tuple[Array, Any] | None:
     return flat.offsets_from(counts), ak.contents.NumpyArray(values)
 
 
+def inflate(packed: Array, size: int) -> bytearray | None:
+    """The `size` bytes that ROOT packed, or None unless they are one block of zlib."""
+    head = packed[:_BLOCK_HEAD].tobytes()
+    if len(packed) == size or head[:2] != b"ZL" or int.from_bytes(head[6:], "little") != size:
+        return None
+    return deflate.zlib_decompress(packed[_BLOCK_HEAD:], size)
+
+
 def _unpacked_by_uproot(branch: Any, number: int) -> tuple[Array, Array | None]:
     basket = branch.basket(number)
     return basket.data, basket.byte_offsets
@@ -64,11 +72,9 @@ def _inflated(branch: Any, number: int) -> tuple[Array, Array] | None:
     raw = branch.basket_chunk_cursor(number)[0].raw_data
     size, key_length = _KEY.unpack_from(raw)
     border = _KEY_END.unpack_from(raw, key_length - _KEY_END.size)[0] - key_length
-    head = raw[key_length : key_length + _BLOCK_HEAD].tobytes()
-    is_one_block = head[:2] == b"ZL" and int.from_bytes(head[6:], "little") == size
-    if not (is_one_block and size != len(raw) - key_length and 0 <= border < size):
+    if not 0 <= border < size or (unpacked := inflate(raw[key_length:], size)) is None:
         return None
-    data = np.frombuffer(deflate.zlib_decompress(raw[key_length + _BLOCK_HEAD :], size), np.uint8)
+    data = np.frombuffer(unpacked, np.uint8)
     byte_offsets = data[border:].view(">i4")[1:] - key_length  # their count comes first
     byte_offsets[-1] = border
     return data[:border], byte_offsets

@@ -11,6 +11,7 @@ from numpy.typing import DTypeLike
 from flavtag._jit import Array
 from flavtag.errors import FlavtagError
 from flavtag.io.baskets import read_lists
+from flavtag.io.pages import read_field
 from flavtag.io.source import Source, chunk_ranges
 from flavtag.records import flat
 
@@ -39,7 +40,9 @@ class Tree(NamedTuple):
 
 
 def _from_array(branch: Any, start: int, stop: int) -> tuple[Array, Any]:
-    layout = branch.array(entry_start=start, entry_stop=stop).layout
+    layout = read_field(branch, start, stop)
+    if layout is None:
+        layout = branch.array(entry_start=start, entry_stop=stop).layout
     if layout.purelist_depth == 1:  # one value in each event
         return np.arange(layout.length + 1), layout
     return flat.unnest(layout)
