@@ -2,13 +2,16 @@
 
 For a ROOT file that is uproot, opening it and reading the branches that flavtag reads: all at once
 or one by one, whichever is faster. For LCIO it is reading the records, and zlib decompressing them.
-Each reference file is timed as it is, and with its events repeated.
+Each reference file is timed as it is, and with its events repeated. To time your own ROOT files:
+
+python benchmarks/readers.py FILE... [--b-field T]
 """
 
+import argparse
 import os
 import struct
-import sys
 import tempfile
+import warnings
 import zlib
 from functools import partial
 from pathlib import Path
@@ -16,7 +19,7 @@ from unittest import mock
 
 import awkward as ak
 import numpy as np
-import run
+import report
 import uproot
 from timing import Row, Target, best_times, reference_data
 
@@ -163,9 +166,19 @@ def measure(plan):
 
 
 def main():
-    sys.argv.insert(1, "readers")
-    return run.main()
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("files", nargs="+", type=Path)
+    parser.add_argument("--b-field", type=float)
+    options = parser.parse_args()
+    warnings.simplefilter("ignore", flavtag.errors.FlavtagWarning)
+    with tempfile.TemporaryDirectory() as folder:
+        for path in options.files:
+            with uproot.open(path) as file:
+                tree = next(name for _, name, *_ in ROOT_FILES if name in file)
+            output = Path(folder, "tagged.parquet") if tree in ("Delphes", "events") else None
+            for result in time_root(path.name, path, tree, options.b_field, 5, output):
+                print(report.describe(result))
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    main()

@@ -15,7 +15,6 @@ from pathlib import Path
 from typing import NamedTuple
 
 import psutil
-import run
 from timing import Row, Target
 
 import flavtag
@@ -59,7 +58,7 @@ def write(chunk, n_events, path):
 
 
 def measure(plan):
-    n_events, n_for_memory = plan.pick((1000, 1000), (150_000, 100_000), (1_000_000, 1_000_000))
+    n_events = plan.pick(1000, 1_000_000)
     chunk = flavtag.simulate("zqq", plan.pick(100, ROW_GROUP), seed=778)
     with tempfile.TemporaryDirectory() as temporary:
         folder = Path(temporary)
@@ -81,16 +80,5 @@ def measure(plan):
                 yield Row(name, f"Z to qq, {sample}", n_events, cost.wall, interface="Command line")
             name = f"Two workers on {n_events:,} events, {sample}"
             yield Target(name, one.wall / two.wall, 1.7, "x one worker", at_least=True)
-        if n_for_memory != n_events:
-            write(chunk, n_for_memory, big)
         megabytes = tag(big, output, 2, memory=True).megabytes
-        yield Target(f"Memory of two workers on {n_for_memory:,} events", megabytes, 1000, "MB")
-
-
-def main():
-    sys.argv.insert(1, "scaling")
-    return run.main()
-
-
-if __name__ == "__main__":
-    sys.exit(main())
+        yield Target(f"Memory of two workers on {n_events:,} events", megabytes, 1000, "MB")

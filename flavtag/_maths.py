@@ -52,6 +52,12 @@ def shifted(a: Vector, scale: float, b: Vector) -> Vector:
 
 
 @inline
+def perpendicular(a: Vector, direction: Vector) -> Vector:
+    """The part of `a` at right angles to a unit vector."""
+    return shifted(a, -dot(a, direction), direction)
+
+
+@inline
 def unit(a: Vector) -> Vector:
     """The direction of `a`, or +z for a null vector."""
     length = norm(a)

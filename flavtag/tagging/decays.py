@@ -6,11 +6,10 @@ from flavtag._jit import Row, helper
 from flavtag._maths import (
     FourVector,
     angle,
-    dot,
     flight,
     mass,
     norm,
-    shifted,
+    perpendicular,
     spatial,
     unit,
     variance_along,
@@ -32,7 +31,7 @@ def decay_of(vertex: Row, origin: Row, p4: FourVector) -> tuple[float, float, fl
 def corrected_mass(vertex: Row, primary: Row, p4: FourVector) -> float:
     """The mass with the least missing transverse momentum that the two vertices' errors allow."""
     line, total = flight(vertex, primary), spatial(p4)
-    sideways = unit(shifted(total, -dot(total, unit(line)), unit(line)))
+    sideways = unit(perpendicular(total, unit(line)))
     error = math.sqrt(variance_along(vertex, sideways) + variance_along(primary, sideways))
     opening = angle(line, total) - math.atan2(_AXIS_FREEDOM * error, norm(line))
     pt = norm(total) * math.sin(opening) if opening > 0.0 else 0.0

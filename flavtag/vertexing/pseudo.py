@@ -1,7 +1,18 @@
 """Single tracks that cross the line from the primary vertex to a secondary one (section 4)."""
 
 from flavtag._jit import Row, helper
-from flavtag._maths import Vector, angle, dot, flight, momentum, norm, position, shifted, unit
+from flavtag._maths import (
+    Vector,
+    angle,
+    dot,
+    flight,
+    momentum,
+    norm,
+    perpendicular,
+    position,
+    shifted,
+    unit,
+)
 from flavtag.helix import approach, point_at
 
 
@@ -14,7 +25,7 @@ def nearest_to_line(track: Row, primary: Row, vertex: Row) -> Vector:
     for _ in range(10):
         # Seen along the line, step to where the tangent passes closest.
         offset = shifted(point, -1.0, position(primary))
-        sideways = shifted(tangent, -dot(tangent, axis), axis)
+        sideways = perpendicular(tangent, axis)
         step = -dot(offset, sideways) / (dot(sideways, sideways) + 1e-12)
         if not abs(step) > 1e-6:
             break

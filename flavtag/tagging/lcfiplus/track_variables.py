@@ -6,7 +6,16 @@ from typing import NamedTuple
 import numpy as np
 
 from flavtag._jit import Array, Row, helper, inline, kernel
-from flavtag._maths import AT_REST, Vector, dot, mass, momentum, norm, plus, shifted, spatial
+from flavtag._maths import (
+    AT_REST,
+    Vector,
+    mass,
+    momentum,
+    norm,
+    perpendicular,
+    plus,
+    spatial,
+)
 from flavtag.helix import is_displaced
 from flavtag.records.vertices import span
 from flavtag.tagging.resolution import (
@@ -173,7 +182,7 @@ def fill_near_variables(tracks: Array, own: Array, impacts: Array, axis: Vector,
             first = max(first, ip.significance)
             if ip.significance > _NEAR_SIGNIFICANCE:
                 total = plus(total, track)
-                sideways = shifted(momentum(track), -dot(momentum(track), axis), axis)
+                sideways = perpendicular(momentum(track), axis)
                 out.nearptrel = max(out.nearptrel, norm(sideways))
                 out.nearmult += 1
     out.near1sig, out.near2sig, out.near3sig = first, second, third

@@ -16,6 +16,7 @@ from flavtag._maths import (
     mass,
     momentum,
     norm,
+    perpendicular,
     position,
     shifted,
     unit,
@@ -225,7 +226,7 @@ def _fill_flight(
     out.mass, out.n_vertex_tracks = mass((px, py, pz, energy)), len(members)
     out.pt_fraction, out.ptrel = (
         pt / math.hypot(jet.px, jet.py),
-        norm(shifted(total, -dot(total, axis), axis)),
+        norm(perpendicular(total, axis)),
     )
     out.lxy, out.lz = math.hypot(x, y), abs(z)
     out.lifetime = out.lxy * out.mass / pt
@@ -263,7 +264,7 @@ def _fill_members(
         sum_pt, weighted = sum_pt + link.pt, weighted + link.pt * link.delta_r
         if sign * ip.d0_significance > 0.0:
             logs, n_signed = logs + link.log_probability, n_signed + 1
-        across = norm(shifted(momentum(track), -dot(momentum(track), line), line))
+        across = norm(perpendicular(momentum(track), line))
         if across > widest:
             widest, out.widest_pt = across, link.pt
             out.widest_d0 = math.copysign(ip.d0, sign * ip.d0_significance)
