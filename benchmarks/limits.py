@@ -4,12 +4,10 @@ Each bad event aims at one step, and is tried in several sizes on both sides of 
 A row gives the slowest of them, through `reconstruct` and `tag`.
 """
 
-import sys
 from functools import partial
 
 import awkward as ak
 import numpy as np
-import run
 from timing import Row, Target, best_times
 
 import flavtag
@@ -226,12 +224,3 @@ def measure(plan):
         process(one_collision(50), chain)  # compiles, or loads what was compiled
     yield from worst_events(plan)
     yield from growth(plan)
-
-
-def main():
-    sys.argv.insert(1, "limits")
-    return run.main()
-
-
-if __name__ == "__main__":
-    sys.exit(main())
