@@ -147,7 +147,7 @@ def time_lcio(sample, path, repeats):
 
 
 def measure(plan):
-    data, n_events, repeats = reference_data(), plan.pick(100, 5000, 20_000), plan.pick(1, 3)
+    data, n_events, repeats = reference_data(), plan.pick(100, 5000, 20_000), plan.pick(1, 5)
     with tempfile.TemporaryDirectory() as folder:
         large = Path(folder, "large")
         for name, tree, b_field, share in plan.pick(ROOT_FILES[:1], ROOT_FILES):

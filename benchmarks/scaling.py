@@ -7,6 +7,7 @@ of all its processes: its inverse is the most that any number of workers can gai
 
 import itertools
 import shutil
+import statistics
 import sys
 import tempfile
 import time
@@ -73,7 +74,9 @@ def measure(plan):
             ("one file", big, output),
             (f"{N_FILES} files to a folder", folder / "part*.parquet", folder / "out"),
         ):
-            one, two = (tag(source, target, workers) for workers in (1, 2))
+            # Two workers go before and after one, so that a drift in the machine's speed cancels.
+            before, one, after = (tag(source, target, workers) for workers in (2, 1, 2))
+            two = Cost(*map(statistics.mean, zip(before, after, strict=True)))
             serial = max(two.own_cpu - idle.own_cpu, 0) / max(two.all_cpu - idle.all_cpu, 1)
             for name, cost in (("1 worker", one), (f"2 workers, {serial:.0%} serial", two)):
                 name = f"flavtag tag, {name}"

@@ -1,11 +1,14 @@
 """How the benchmarks time a job, and what they report. `run.py` calls each `measure(plan)`."""
 
+import gc
 import os
 import subprocess
 import sys
 import time
 from pathlib import Path
 from typing import NamedTuple
+
+_LONG = 0.05  # seconds
 
 
 class Plan(NamedTuple):
@@ -74,7 +77,9 @@ def costs_of(jobs, repeats=5, patience=float("inf")):
     costs, start = {name: [] for name in jobs}, time.process_time()
     for _ in range(repeats):
         for name, job in jobs.items():
-            costs[name].append(cost_of(job))
+            costs[name].append(cost := cost_of(job))
+            if cost.seconds > _LONG:
+                gc.collect()  # or the next job pays for this one's garbage
         if time.process_time() - start > patience:
             break
     return {name: sorted(each) for name, each in costs.items()}
