@@ -27,6 +27,7 @@ PILEUP = -2  # the `parent` of a particle from another collision
 _LONG_LIVED = (15, 130, 211, 310, 321, 3112, 3122, 3222, 3312, 3322, 3334)
 _TOP, _Z, _HIGGS = 6, 23, 25  # the W's code lies between the last two
 _DOUBLY_HEAVY = (541, 4412, 4422, 4432)  # these decay weakly, yet keep a heavy quark
+_IN_DECAY = 5  # the kind of a parton that a heavy hadron decayed to; no track has it as its origin
 _MAX_GENERATIONS = 64  # also ends a loop in a damaged record
 # A hadron further than 1 rad from every jet, as one that left along the beam, labels none.
 _MIN_COS_TO_JET = 0.54
@@ -193,6 +194,16 @@ def _is_hadron(code: int) -> bool:
 
 
 @helper
+def _is_parton(code: int) -> bool:
+    return code <= _TOP or code == GLUON
+
+
+@helper
+def _has_heavy_quark(code: int) -> bool:
+    return _is_hadron(code) and max(code // 1000 % 10, code // 100 % 10) >= CHARM
+
+
+@helper
 def _is_hard(code: int, parent: int) -> bool:
     """Whether this is a quark, gluon or tau from the decay of a Z, W, Higgs boson or top quark."""
     if _Z <= parent <= _HIGGS:
@@ -279,6 +290,12 @@ def _classify(pdg: Array, parents: Array, is_final: Array, kinds: Array) -> None
             same_flavor = _open_flavor(code) != 0 and _open_flavor(code) == _open_flavor(own)
             if code == own or (same_flavor and code not in _DOUBLY_HEAVY):
                 kinds[parent] = FROM_PRIMARY
+    # Partons end the search for ancestors, but for those of a decay such as psi(2S) to gluons.
+    for i in range(len(pdg)):
+        parent = parents[i]
+        if _is_parton(abs(pdg[i])) and 0 <= parent < i:
+            is_decay = kinds[parent] == _IN_DECAY or _has_heavy_quark(abs(pdg[parent]))
+            kinds[i] = _IN_DECAY if is_decay else kinds[i]
 
 
 @helper
@@ -287,7 +304,11 @@ def _climb(i: int, pdg: Array, parents: Array, kinds: Array, ancestors: Array) -
         i = parents[i]
         if i == PILEUP:
             ancestors[0] = PILEUP
-        if not 0 <= i < len(pdg) or abs(pdg[i]) <= 6 or abs(pdg[i]) == 21:
+        if not 0 <= i < len(pdg):
+            return
+        if kinds[i] == _IN_DECAY:
+            continue
+        if _is_parton(abs(pdg[i])):
             return
         if kinds[i] != FROM_PRIMARY and ancestors[0] < 0:
             ancestors[0] = i

@@ -22,6 +22,10 @@ CHAIN = [
     ("J/psi", 443, "quark", False),
     ("prompt muon", 13, "J/psi", True),
     ("conversion", 11, "prompt photon", False),
+    ("psi(2S)", 100443, "B", False),
+    ("gluon", 21, "psi(2S)", False),
+    ("showered gluon", 21, "gluon", False),
+    ("pion from gluons", 211, "showered gluon", True),
     ("prompt pion", 211, "quark", True),
 ]
 INDEX = {name: k for k, (name, *_) in enumerate(CHAIN)}
@@ -43,6 +47,11 @@ def test_origin_is_the_nearest_ancestor_that_flew():
     assert fields["true_parent_pdg"].tolist() == [-511, -511, 421, 310, 0, 22, 0, 0]
     assert fields["true_b_ancestor"].tolist() == [INDEX["B"]] * 4 + [-1] * 4
     assert fields["true_c_ancestor"].tolist() == [-1, -1, INDEX["D"], INDEX["D"], -1, -1, -1, -1]
+
+
+def test_a_decay_to_partons_does_not_hide_the_b_hadron():
+    fields = truth().track_fields(np.array([0, 1]), np.array([INDEX["pion from gluons"]]))
+    assert (fields["true_origin"][0], fields["true_parent"][0]) == (1, INDEX["B"])
 
 
 def test_event_truth():
