@@ -2,10 +2,8 @@ name: flavtag
 channels:
   - conda-forge
 dependencies:
-  - python=3.12
-  - ipywidgets>=8.1
-  - jupyterlab>=4.2
-  - scikit-learn>=1.7  # of the `train` extra, whose PyTorch is too large for Binder
+  - python=3.14
   - pip
   - pip:
       - -e .[notebook,coffea]
+      - scikit-learn>=1.10  # of the `train` extra, whose PyTorch is too large for Binder

@@ -5,17 +5,15 @@ import warnings
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
-from typing import Any, TypeAlias, TypeVar, cast
+from typing import Any, cast
 
 import numba
 from numba.extending import register_jitable
 from numpy.typing import NDArray
 
-Array: TypeAlias = NDArray[Any]
+type Array = NDArray[Any]
 # One element of a structured array. Compiled code gets a pointer, and reads fields as attributes.
-Row: TypeAlias = Any
-
-Function = TypeVar("Function", bound=Callable[..., Any])
+type Row = Any
 
 # Fused multiply-adds only: full fastmath would remove the tests for NaN.
 _MATH: dict[str, Any] = {"error_model": "numpy", "fastmath": {"contract"}}
@@ -47,7 +45,7 @@ def _warn_of_no_cache() -> None:
     )
 
 
-def kernel(function: Function) -> Function:
+def kernel[Function: Callable[..., Any]](function: Function) -> Function:
     """Compile a loop over events that Python calls, and cache it on disk."""
     # numba checks only the kernel's own file, not those of its helpers, but it names the cache
     # after the function.
@@ -59,11 +57,11 @@ def kernel(function: Function) -> Function:
         return cast(Function, numba.njit(nogil=True, **_MATH)(function))
 
 
-def helper(function: Function) -> Function:
+def helper[Function: Callable[..., Any]](function: Function) -> Function:
     """Make a function callable from kernels. It cannot allocate, so it counts no references."""
     return cast(Function, register_jitable(_nrt=False, **_MATH)(function))
 
 
-def inline(function: Function) -> Function:
+def inline[Function: Callable[..., Any]](function: Function) -> Function:
     """A `helper` that is merged into its callers, so that unused results cost nothing."""
     return cast(Function, register_jitable(_nrt=False, forceinline=True, **_MATH)(function))

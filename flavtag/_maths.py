@@ -1,15 +1,14 @@
 """Small tools for kernels. Vectors and matrices are tuples, which stay in registers."""
 
 import math
-from typing import TypeAlias
 
 import numpy as np
 
 from flavtag._jit import Array, Row, helper, inline
 
-Vector: TypeAlias = tuple[float, float, float]
-FourVector: TypeAlias = tuple[float, float, float, float]  # px, py, pz, energy
-Symmetric: TypeAlias = tuple[float, float, float, float, float, float]  # xx, xy, yy, xz, yz, zz
+type Vector = tuple[float, float, float]
+type FourVector = tuple[float, float, float, float]  # px, py, pz, energy
+type Symmetric = tuple[float, float, float, float, float, float]  # xx, xy, yy, xz, yz, zz
 
 AT_REST: FourVector = (0.0, 0.0, 0.0, 0.0)
 

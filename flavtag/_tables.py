@@ -33,7 +33,8 @@ class Table:
             for column in zip(*(cells for _, cells in lines), strict=True)
         ]
         body = (
-            f"  {label:<{left}}" + "".join(map(str.rjust, cells, widths)) for label, cells in lines
+            f"  {label:<{left}}" + "".join(map(str.rjust, cells, widths, strict=True))
+            for label, cells in lines
         )
         return "\n".join([self.title, *body])
 

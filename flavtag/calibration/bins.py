@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Iterator
-from typing import Self, TypeAlias
+from typing import Self
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from flavtag.calibration.selections import UNKNOWN, Counts, made_with, needed_co
 from flavtag.calibration.settings import CalibrationSettings
 from flavtag.errors import FlavtagError
 
-Bin: TypeAlias = tuple[int, int]  # of |eta|, then of pT
+type Bin = tuple[int, int]  # of |eta|, then of pT
 
 
 @dataclasses.dataclass(frozen=True)

@@ -18,19 +18,19 @@ class Cells(NamedTuple):
     values: np.ndarray
     variances: np.ndarray
 
-    def map(self, function: Callable[[np.ndarray], np.ndarray]) -> "Cells":
+    def map(self, function: Callable[[np.ndarray], np.ndarray]) -> Cells:
         """With cells chosen, moved or merged by `function`."""
         return Cells(function(self.values), function(self.variances))
 
-    def at(self, *index: Any) -> "Cells":
+    def at(self, *index: Any) -> Cells:
         """The cells at a NumPy index."""
         return self.map(lambda cells: cells[index])
 
-    def sum(self, *axes: int) -> "Cells":
+    def sum(self, *axes: int) -> Cells:
         """The cells added along these axes."""
         return self.map(lambda cells: cells.sum(axes))
 
-    def scaled(self, factors: Any) -> "Cells":
+    def scaled(self, factors: Any) -> Cells:
         """With the jets' weights multiplied by `factors`, which are broadcast."""
         return Cells(self.values * factors, self.variances * np.square(factors))
 

@@ -3,7 +3,7 @@
 import gzip
 import json
 from collections.abc import Mapping, Sequence
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
@@ -16,7 +16,7 @@ from flavtag.errors import FlavtagError
 from flavtag.truth import FLAVORS
 
 FORMAT, FORMAT_VERSION = "flavtag calibration", 1
-Node: TypeAlias = dict[str, Any]
+type Node = dict[str, Any]
 
 _INPUTS = {
     "systematic": ("string", "central, up or down, which may be followed by _ and a source"),

@@ -3,7 +3,7 @@
 import dataclasses
 from collections.abc import Callable, Sequence
 from functools import cached_property
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.special import chdtrc
@@ -13,7 +13,7 @@ from flavtag.calibration.display import Shown
 from flavtag.errors import FlavtagError
 
 # From the parameters, a flat array and its Jacobian.
-Model: TypeAlias = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
+type Model = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
 
 # Below this many jets the cost goes on as a parabola, so that a prediction may dip under zero.
 _FLOOR = 0.01

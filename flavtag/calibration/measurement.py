@@ -99,7 +99,7 @@ class Measurement(Shown):
         }
         return dataclasses.replace(self, **fields | changes)
 
-    def times(self, other: "Measurement", name: str, power: int = 1) -> Self:
+    def times(self, other: Measurement, name: str, power: int = 1) -> Self:
         """The product with an independent measurement, or with a `power` of -1 the ratio."""
         with np.errstate(divide="ignore", invalid="ignore"):
             factor = other.values ** float(power)
@@ -120,7 +120,10 @@ class Measurement(Shown):
 
     def report(self) -> Report:
         error = self.error
-        rows = [(self.bins.name(at), *map(rounded, self.values[at], error[at])) for at in self.bins]
+        rows = [
+            (self.bins.name(at), *map(rounded, self.values[at], error[at], strict=True))
+            for at in self.bins
+        ]
         return Report(self.name, self.labels, rows, self.problems, self.notes)
 
     def uncertainties(self) -> Report:

@@ -3,7 +3,7 @@
 import dataclasses
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import block_diag
@@ -22,7 +22,7 @@ from flavtag.calibration.templates import TemplateMaker, Templates
 from flavtag.errors import FlavtagError
 from flavtag.truth import FLAVORS
 
-_Calibrated: TypeAlias = tuple[Measurement, Measurement]
+type _Calibrated = tuple[Measurement, Measurement]
 _NO_SYSTEM8 = "the b and c efficiencies are the simulation's, as System8 gave none"
 
 

@@ -108,7 +108,7 @@ class Calibration(Shown):
                 if np.isfinite(rate.values[eta]).any():
                     mean[:] = rate.smooth.average(bins.pt[eta], bins.abseta[eta], bins.jets[eta])
                 header.append(f"{flavor}, {bins.eta_name(eta)}")
-                columns.append([*map(rounded, *100 * mean)])
+                columns.append([*map(rounded, *100 * mean, strict=True)])
         title = f"{self.settings.tagger}: rates in data, %, with total uncertainties"
         return Report(title, header, list(zip(*columns, strict=True)), self.problems, self.notes)
 

@@ -4,7 +4,7 @@ import difflib
 import warnings
 from collections import Counter
 from collections.abc import Iterable, Mapping
-from typing import Any, TypeAlias
+from typing import Any
 
 import awkward as ak
 import hist
@@ -15,8 +15,8 @@ from flavtag.errors import DataQualityWarning, FlavtagError
 from flavtag.records import flat
 from flavtag.truth import FLAVORS
 
-Histogram: TypeAlias = "hist.Hist[Any]"
-Counts: TypeAlias = dict[str, Histogram]
+type Histogram = hist.Hist[Any]
+type Counts = dict[str, Histogram]
 
 B, C, LIGHT, UNKNOWN = range(4)
 # Besides pT, eta and the score: the columns, and then the cuts, that each sample needs.
@@ -105,7 +105,7 @@ def count_jets(table: Any, settings: CalibrationSettings) -> Counts:
     return counts
 
 
-def _count(jets: "_Jets", settings: CalibrationSettings) -> Counts:
+def _count(jets: _Jets, settings: CalibrationSettings) -> Counts:
     counts = {}
     names, n_masses = settings.columns, len(settings.mass_edges) + 2
     points, masses = jets.tags(names.score, names.vertex_mass)

@@ -73,7 +73,7 @@ class Smooth:
         basis = np.average(self.form.basis(pt, eta), axis=0, weights=weights)
         return basis @ self.coefficients.T, in_quadrature(self._errors(basis))
 
-    def selected(self, label: int) -> "Smooth":
+    def selected(self, label: int) -> Smooth:
         covariances, shifts = (
             {name: each[[label]] for name, each in parts.items()}
             for parts in (self.covariances, self.shifts)

@@ -50,7 +50,7 @@ class SystemNResult(FitResult):
         return np.sqrt(np.diag(self.covariance))
 
     def report(self) -> Report:
-        cells = map(rounded, 100 * self.eff_light, 100 * self.eff_light_error)
+        cells = map(rounded, 100 * self.eff_light, 100 * self.eff_light_error, strict=True)
         rows = [(f"point {k}", cell) for k, cell in enumerate(cells, 1)]
         notes = [self._quality()] if self._fit else []
         return Report("SystemN", ("light, %",), rows, self.problems, notes)

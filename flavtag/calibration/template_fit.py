@@ -35,7 +35,9 @@ class TemplateResult(FitResult):
 
     def report(self) -> Report:
         pairs = zip(self.yields.reshape(-1, 3), self.errors.reshape(-1, 3), strict=True)
-        rows = [(f"sample {k}", *map(rounded, *pair)) for k, pair in enumerate(pairs, 1)]
+        rows = [
+            (f"sample {k}", *map(rounded, *pair, strict=True)) for k, pair in enumerate(pairs, 1)
+        ]
         notes = [self._quality()] if self._fit else []
         return Report("Template fit", list(FLAVORS), rows, self.problems, notes)
 

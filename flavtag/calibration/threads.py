@@ -2,17 +2,15 @@
 
 from collections.abc import Callable
 from functools import cache, wraps
-from typing import ParamSpec, TypeVar
 
 from threadpoolctl import ThreadpoolController
-
-Arguments = ParamSpec("Arguments")
-Result = TypeVar("Result")
 
 _controller = cache(ThreadpoolController)
 
 
-def on_one_thread(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+def on_one_thread[**Arguments, Result](
+    function: Callable[Arguments, Result],
+) -> Callable[Arguments, Result]:
     @wraps(function)
     def limited(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
         with _controller().limit(limits=1, user_api="blas"):

@@ -150,7 +150,7 @@ class ScaleFactors:
         self,
         jets: Any,
         points: str | Sequence[str],
-        efficiencies: "Histogram | None" = None,
+        efficiencies: Histogram | None = None,
         variation: str = "central",
     ) -> np.ndarray:
         """The weight that makes each event's tags as likely as in data, for the cuts that you use.
@@ -163,7 +163,7 @@ class ScaleFactors:
         self,
         jets: Any,
         points: str | Sequence[str],
-        efficiencies: "Histogram | None" = None,
+        efficiencies: Histogram | None = None,
         variations: Sequence[str] | None = None,
     ) -> dict[str, np.ndarray]:
         """`event_weights` for several variations at once, or for all."""
@@ -275,7 +275,7 @@ class ScaleFactors:
             factors *= taggability[own]
         return factors
 
-    def _maps(self, counts: "Histogram | None", points: Sequence[str]) -> EfficiencyMaps:
+    def _maps(self, counts: Histogram | None, points: Sequence[str]) -> EfficiencyMaps:
         """Each chunk of an analysis asks for the same, so the last are kept."""
         filling = None if counts is None else counts.values().tobytes()
         key = filling, [(name, self.cuts[name]) for name in points]
@@ -284,7 +284,7 @@ class ScaleFactors:
             self._last_maps = last = counts, key, self._new_maps(counts, points)
         return last[2]
 
-    def _new_maps(self, counts: "Histogram | None", points: Sequence[str]) -> EfficiencyMaps:
+    def _new_maps(self, counts: Histogram | None, points: Sequence[str]) -> EfficiencyMaps:
         maps, cuts = self._file.maps, self._file.cuts
         if counts is not None:
             etas, pts = (flat.buffer(axis.edges, np.float64) for axis in counts.axes[:2])

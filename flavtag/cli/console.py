@@ -27,7 +27,7 @@ def naming(file: str, message: str) -> str:
     return message if file in message else f"{file}: {message}"
 
 
-def bar(total: int, description: str, unit: str = " events") -> "tqdm[Any]":
+def bar(total: int, description: str, unit: str = " events") -> tqdm[Any]:
     interval = 0.1 if sys.stderr.isatty() else 30.0  # keeps batch logs short
     return tqdm(total=total, desc=description, unit=unit, mininterval=interval)
 

@@ -6,13 +6,11 @@ import tomllib
 from collections.abc import Mapping
 from functools import reduce
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from flavtag._settings import Settings
 from flavtag.chains import D0, LCFIPlus
 from flavtag.errors import FlavtagError
-
-AnySettings = TypeVar("AnySettings", bound=Settings)
 
 CHAIN_OPTIONS = {
     "jets": (LCFIPlus, "n_jets"),
@@ -45,7 +43,7 @@ def _read_toml(path: Path) -> dict[str, Any]:
         raise FlavtagError(f"{path} is not valid TOML: {error}{line}") from None
 
 
-def updated_from(
+def updated_from[AnySettings: Settings](
     path: Path | None, settings: AnySettings, overrides: Mapping[str, Any] | None = None
 ) -> AnySettings:
     """The settings with a TOML file's values, and on top of them the overrides, by dotted name."""

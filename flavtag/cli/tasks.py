@@ -7,7 +7,7 @@ import uuid
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import awkward as ak
 import numpy as np
@@ -26,7 +26,7 @@ NO_JET_COUNT = (
     "no number of jets is given: pass --jets N, --y-cut Y, or --chain d0 for hadron collisions"
 )
 # Makes a task's output of its chunks.
-Finish: TypeAlias = Callable[[Iterable[ak.Array]], Any]
+type Finish = Callable[[Iterable[ak.Array]], Any]
 
 
 @dataclasses.dataclass(frozen=True)

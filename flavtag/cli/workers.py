@@ -12,12 +12,10 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from queue import SimpleQueue
 from socket import socket, socketpair
-from typing import Any, TypeVar
+from typing import Any
 
 from flavtag.cli import console
 from flavtag.errors import FlavtagError, MissingExtraError
-
-Result = TypeVar("Result")
 
 _KILLS_WORKERS = (
     "the workers that took it died, perhaps for lack of memory: try a smaller --chunk-size"
@@ -36,7 +34,9 @@ class Workers:
         """How many tasks can run beside this process."""
         return 0
 
-    def submit(self, function: Callable[..., Result], *arguments: Any) -> Callable[[], Result]:
+    def submit[Result](
+        self, function: Callable[..., Result], *arguments: Any
+    ) -> Callable[[], Result]:
         """Start a task, and give a function that waits for its result."""
         return partial(function, *arguments)
 
@@ -81,10 +81,12 @@ class _Processes(Workers):
     def count(self) -> int:
         return self._n_workers
 
-    def submit(self, function: Callable[..., Result], *arguments: Any) -> Callable[[], Result]:
+    def submit[Result](
+        self, function: Callable[..., Result], *arguments: Any
+    ) -> Callable[[], Result]:
         return self._waiters.submit(self._call, partial(function, *arguments)).result
 
-    def _call(self, task: Callable[[], Result]) -> Result:
+    def _call[Result](self, task: Callable[[], Result]) -> Result:
         pipe = self._idle.get()
         try:
             for _ in range(2):
@@ -177,7 +179,9 @@ class _Cluster(Workers):
         # Asked each time, as a cluster may grow.
         return max(sum(self._guarded(self._client.nthreads).values()), 1)
 
-    def submit(self, function: Callable[..., Result], *arguments: Any) -> Callable[[], Result]:
+    def submit[Result](
+        self, function: Callable[..., Result], *arguments: Any
+    ) -> Callable[[], Result]:
         # As one object, which Dask passes on without searching it for keys.
         submit = partial(self._client.submit, _attempt, partial(function, *arguments), pure=False)
         return partial(self._result, self._guarded(submit))

@@ -132,7 +132,9 @@ class _OwnLayout(LayoutSource):
 def _named(kind: Any, field: str) -> Any:
     """The same type, with the record names that give vector's algebra."""
     if isinstance(kind, ak.types.RecordType):
-        contents = list(map(_named, kind.contents, kind.fields or [""] * len(kind.contents)))
+        contents = list(
+            map(_named, kind.contents, kind.fields or [""] * len(kind.contents), strict=True)
+        )
         name = _RECORD_NAMES.get(field)
         return kind.copy(contents=contents, parameters=name and {"__record__": name})
     return kind.copy(content=_named(kind.content, field)) if hasattr(kind, "content") else kind

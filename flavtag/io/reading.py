@@ -123,7 +123,7 @@ def naming_the_file(name: str) -> Iterator[None]:
     """Put the name in front of any error, and turn a library's into flavtag's."""
     try:
         yield
-    except (IsADirectoryError, PermissionError, ImportError, MemoryError, Warning):
+    except IsADirectoryError, PermissionError, ImportError, MemoryError, Warning:
         raise
     except FlavtagError as error:
         raise FlavtagError(f"{name}: {error}") from None

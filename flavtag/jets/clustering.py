@@ -42,7 +42,7 @@ class Stop(NamedTuple):
     y_cut: float  # infinite likewise
 
     @classmethod
-    def checked(cls, n_jets: Any, y_cut: Any) -> "Stop":
+    def checked(cls, n_jets: Any, y_cut: Any) -> Stop:
         if n_jets is None and y_cut is None:
             raise FlavtagError("give the number of jets, or a y_cut at which to stop merging")
         if n_jets is not None and not (isinstance(n_jets, numbers.Integral) and int(n_jets) >= 1):

@@ -149,7 +149,7 @@ def draw_stack(
         return {}
     looks = [style.series_style(name, k + 1) for k, name in enumerate(names)]
     options = {key: [look[key] for look in looks] for key in ("color", "label")}
-    options["color"] = list(map((colors or {}).get, names, options["color"]))
+    options["color"] = list(map((colors or {}).get, names, options["color"], strict=True))
     heights = [parts[name].values for name in names]
     drawn = _histplot(heights, axis.edges, ax, histtype="fill", stack=True, alpha=0.85, **options)
     return dict(zip(reversed(names), drawn, strict=True))  # mplhep draws the top one first

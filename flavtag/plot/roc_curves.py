@@ -1,7 +1,7 @@
 """Mistag rate or rejection against efficiency, for one tagger or several."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -15,7 +15,7 @@ from flavtag.tagging.evaluation import Evaluation, check_evaluation
 from flavtag.tagging.rates import Rates
 from flavtag.tagging.roc import Roc
 
-Curves: TypeAlias = Mapping[tuple[str, str], Roc]  # by (signal, background)
+type Curves = Mapping[tuple[str, str], Roc]  # by (signal, background)
 
 _MAX_POINTS = 500
 _FEW_POINTS = 25  # a score with no more values than this gets markers, as only those can be reached

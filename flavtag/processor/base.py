@@ -1,7 +1,7 @@
 """What both processors do first."""
 
 from collections.abc import Callable, Mapping
-from typing import Any, TypeAlias
+from typing import Any
 
 import awkward as ak
 import numpy as np
@@ -16,7 +16,7 @@ from flavtag.records.beamspot import BeamSpotLike
 from flavtag.records.status import count_flags
 from flavtag.tagging import Tagger
 
-Selection: TypeAlias = Callable[[ak.Array], Any]
+type Selection = Callable[[ak.Array], Any]
 
 
 class Processor:

@@ -3,7 +3,7 @@
 import dataclasses
 import math
 from collections.abc import Sequence
-from typing import Any, TypeAlias
+from typing import Any
 
 import awkward as ak
 import numpy as np
@@ -29,7 +29,7 @@ class BeamSpot:
         _check(np.array([dataclasses.astuple(self)], np.float64))
 
 
-BeamSpotLike: TypeAlias = BeamSpot | Sequence[float] | ak.Array | None
+type BeamSpotLike = BeamSpot | Sequence[float] | ak.Array | None
 FIELDS = tuple(field.name for field in dataclasses.fields(BeamSpot))
 
 

@@ -4,7 +4,7 @@ This works on layouts: each of awkward's high-level calls costs more than an eve
 """
 
 from collections.abc import Mapping
-from typing import Any, TypeAlias
+from typing import Any
 
 import awkward as ak
 import numpy as np
@@ -15,7 +15,7 @@ from flavtag._jit import Array
 from flavtag.errors import FlavtagError
 from flavtag.records.behaviors import behavior
 
-Column: TypeAlias = Content | Array
+type Column = Content | Array
 
 
 def layout_of(array: Any) -> Content:

@@ -8,7 +8,7 @@ import zipfile
 from collections.abc import Callable, Iterable, Mapping
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any, ClassVar, Self, TypeAlias
+from typing import Any, ClassVar, Self
 
 import awkward as ak
 import numpy as np
@@ -29,7 +29,7 @@ TAGGER_FIELDS = (
 OTHER_VARIABLES = "its variables are not the ones that flavtag computes: train it again"
 
 # Told the name of a stage, the steps done, and the steps that it has at most.
-Progress: TypeAlias = Callable[[str, int, int], None]
+type Progress = Callable[[str, int, int], None]
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

@@ -87,7 +87,9 @@ def v0_table(tight: V0Cuts = TIGHT_V0, loose: V0Cuts = LOOSE_V0) -> Table:
             centre, half = cuts[f"{species}_mass"], cuts[f"{species}_window"]
             mass = f"{centre - half:.3f} to {centre + half:.3f}"
         ours = mass, *(f"{cuts[f'{species}_min_{name}']:g}" for name in ("distance", "pointing"))
-        rows.append((f"{names[species]}, {level}", list(map(_beside, ours, published))))
+        rows.append(
+            (f"{names[species]}, {level}", list(map(_beside, ours, published, strict=True)))
+        )
     columns = "mass, GeV", "distance over, mm", "pointing cosine over"
     return _table("LCFIPlus Table 1: V0 cuts", columns, rows)
 
@@ -102,7 +104,10 @@ def track_table(evaluation: Evaluation) -> Table:
         _beside(_share(n, totals.sum()), f"{100 * theirs / published.sum():.1f}")
         for n, theirs in zip(totals, published, strict=True)
     ]
-    rows = [("tracks", list(map(_beside, map(str, totals), published))), ("of all tracks", shares)]
+    rows = [
+        ("tracks", list(map(_beside, map(str, totals), published, strict=True))),
+        ("of all tracks", shares),
+    ]
     for name, counts, theirs in list(
         zip(TRACK_ROWS, evaluation.track_counts, LCFIPLUS_TABLE_2, strict=True)
     )[1:]:
@@ -121,7 +126,10 @@ def _vertex_rows(evaluation: Evaluation, groups: Mapping[str, Any]) -> Any:
         counts = evaluation.vertex_counts[[VERTEX_ROWS.index(row) for row in group]].sum(axis=0)
         listed = [LCFIPLUS_TABLE_3[row] for row in group if row in LCFIPLUS_TABLE_3]
         published = np.sum(listed, axis=0).round(2).tolist() if listed else [None] * len(FLAVORS)
-        yield label, list(map(_beside, map(_share, counts, totals), published))
+        yield (
+            label,
+            list(map(_beside, map(_share, counts, totals, strict=True), published, strict=True)),
+        )
 
 
 def vertex_table(evaluation: Evaluation) -> Table:
@@ -209,7 +217,7 @@ def operating_point_table(evaluation: Evaluation, cuts: Mapping[str, float] | No
         raise FlavtagError("this tagger has no operating points: give cuts by their names")
     for name, cut in cuts.items():
         rates = (format_rate(*jets.passing(cut, flavor)) for flavor in flavors)
-        published = map(_beside, rates, D0_TABLE_2.get(name, [None] * len(flavors)))
+        published = map(_beside, rates, D0_TABLE_2.get(name, [None] * len(flavors)), strict=True)
         rows.append((str(name), [_beside(format_cut(cut), D0_CUTS.get(name)), *published]))
     title = "D0's operating points: central jets over 20 GeV that pass, %"
     return _table(title, ["cut", *flavors], rows)

@@ -18,12 +18,12 @@ class Rates(NamedTuple):
     low: np.ndarray
     high: np.ndarray
 
-    def over(self, reference: "Rates") -> "Rates":
+    def over(self, reference: Rates) -> Rates:
         """These rates and their interval over a reference's rates, and NaN where those are 0."""
         base = np.where(reference.rate > 0, reference.rate, np.nan)
         return Rates(self.rate / base, self.low / base, self.high / base)
 
-    def inverted(self) -> "Rates":
+    def inverted(self) -> Rates:
         """Rejections. Where nothing passes, only the lower bound is finite."""
         with np.errstate(divide="ignore"):
             return Rates(*(1.0 / each.clip(min=0.0) for each in (self.rate, self.high, self.low)))

@@ -88,7 +88,7 @@ def _d0_tables(evaluation: "Evaluation") -> Iterator[Table]:
         edges, rows = _BINS[variable], []
         for flavor, name in itertools.product(FLAVORS, names):
             rates = evaluation.rates(points[name], flavor, variable, edges)
-            rows.append((f"{flavor}, {name}", list(map(format_rate, *rates))))
+            rows.append((f"{flavor}, {name}", list(map(format_rate, *rates, strict=True))))
         if rows:
             bins = [f"{low:g} to {high:g}" for low, high in itertools.pairwise(edges)]
             yield Table(f"Taggable jets that pass, %, by {title}", bins, rows)

@@ -51,7 +51,7 @@ class Roc:
         rate = np.asarray(np.interp(efficiencies, rising, self.mistag, np.nan, np.nan))
         return Rates(rate, *wilson_interval(rate, self.n_background))
 
-    def ratio_to(self, reference: "Roc", efficiencies: Any) -> Rates:
+    def ratio_to(self, reference: Roc, efficiencies: Any) -> Rates:
         """`mistag_at` over a reference's, and NaN where that is 0. The interval is this curve's."""
         return self.mistag_at(efficiencies).over(reference.mistag_at(efficiencies))
 

@@ -109,13 +109,13 @@ class SvtVertices(NamedTuple):
     lxy: Array
     significance: Array
 
-    def only(self, keep: Array, offsets: Array) -> "SvtVertices":
+    def only(self, keep: Array, offsets: Array) -> SvtVertices:
         vertices = Vertices(offsets, self.vertices.rows[: len(keep)][keep], self.vertices.members)
         return SvtVertices(
             vertices, self.lxy[: len(keep)][keep], self.significance[: len(keep)][keep]
         )
 
-    def ahead(self) -> "SvtVertices":
+    def ahead(self) -> SvtVertices:
         return self.only(self.lxy > 0, flat.selected_offsets(self.vertices.offsets, self.lxy > 0))
 
     def lists(self, tracks: Tracks, jets: Jets) -> Content:

@@ -34,7 +34,7 @@ _PARTICLES = ("tracks", "neutrals")
 
 def clustering_explorer(
     events: ak.Array, chain: LCFIPlus | D0 | None = None, **start: Any
-) -> "ClusteringExplorer | ConeExplorer":
+) -> ClusteringExplorer | ConeExplorer:
     """Cluster events one at a time, with or without seeds, and step through the merges.
 
     The `chain` is by default the one that reconstructed the events. Keywords set the controls:

@@ -24,7 +24,7 @@ _FURTHEST_FITTED = 40.0  # mm: vertices beyond it are not of heavy flavour
 
 def event_display(
     events: ak.Array, selections: Mapping[str, Any] | None = None, **start: Any
-) -> "EventDisplay":
+) -> EventDisplay:
     """Show reconstructed or tagged events of either chain, one at a time.
 
     `selections` adds named masks, of events or of their jets, to those that the display can step

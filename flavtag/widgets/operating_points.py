@@ -61,7 +61,7 @@ class _Group(NamedTuple):
 
 def operating_point_explorer(
     tagged: ak.Array | Evaluation | Mapping[str, ak.Array | Evaluation], **start: Any
-) -> "OperatingPointExplorer":
+) -> OperatingPointExplorer:
     """Move a cut on a score, and see the efficiencies, the purity and the point on the ROC curve.
 
     Give several taggers' results by name to switch between them at the same efficiency. Without

@@ -1,7 +1,7 @@
 """The kinds of event that the display can jump to."""
 
 from collections.abc import Callable, Mapping
-from typing import Any, TypeAlias
+from typing import Any
 
 import awkward as ak
 import numpy as np
@@ -14,7 +14,7 @@ from flavtag.widgets.svg import Values
 
 EVERY_EVENT = "any event"
 # From the cut on prob_b to a mask of events.
-Selection: TypeAlias = Callable[[float], Values]
+type Selection = Callable[[float], Values]
 
 
 def selections_for(events: ak.Array, own: Mapping[str, Any]) -> dict[str, Selection]:

@@ -6,13 +6,13 @@ milliseconds, follow the notebook's theme, and have tooltips. Lengths on the pag
 
 import html
 from collections.abc import Iterable, Sequence
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 from matplotlib.ticker import MaxNLocator
 from numpy.typing import NDArray
 
-Values: TypeAlias = NDArray[Any]
+type Values = NDArray[Any]
 
 WIDTH = 900
 INK, GREY = "currentColor", "#8c8c8c"
@@ -146,7 +146,7 @@ class Picture:
             for end, cell in zip(ends[1:], others, strict=True):
                 self.text(end, line, str(cell), "end", **style)
 
-    def axes(self, frame: tuple[float, float, float, float], x: "Scale", y: "Scale") -> "Axes":
+    def axes(self, frame: tuple[float, float, float, float], x: Scale, y: Scale) -> Axes:
         """A panel with this left, top, width and height."""
         axes = Axes(frame, x, y)
         self._parts.append(axes)

@@ -51,7 +51,7 @@ _TAGS = ("tagger", f"p{sub('Trel')}", "away")
 
 def system8_explorer(
     source: Any = None, factors: CorrelationFactors | None = None, **start: Any
-) -> "System8Explorer":
+) -> System8Explorer:
     """Change the sample size and the correlations, and see System8's fit and errors move.
 
     `source` is a `System8Toy`, by default the standard one, or your own cells as `system8` takes

@@ -47,7 +47,7 @@ def systemn_explorer(
     templates: Any = None,
     efficiencies: HeavyEfficiencies | None = None,
     **start: Any,
-) -> "SystemNExplorer":
+) -> SystemNExplorer:
     """Change the sample, the templates and the errors, and see SystemN's fit move.
 
     `source` is a `SystemNToy`, by default the standard one, or your own counts as `systemn` takes

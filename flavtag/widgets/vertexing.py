@@ -84,7 +84,7 @@ class _Found(NamedTuple):
 
 def vertexing_explorer(
     events: ak.Array, chain: LCFIPlus | D0 | None = None, *, max_events: int = 1000, **start: Any
-) -> "VertexingExplorer":
+) -> VertexingExplorer:
     """Rerun a chain's vertex finders on the first `max_events` while sliders move their cuts.
 
     With truth it shows efficiency, purity and mass; without, mass and distance. The `chain` gives

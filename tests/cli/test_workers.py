@@ -157,4 +157,4 @@ def test_scheduler_names_the_missing_extra(run, monkeypatch, capsys):
 )
 def test_parts_begin_where_reading_can(n_events, entry_points, cuts):
     parts = tasks.ranges(tasks.Contents("", n_events, entry_points), 10)
-    assert parts == (cuts and list(map(range, cuts[:-1], cuts[1:])))
+    assert parts == (cuts and list(map(range, cuts[:-1], cuts[1:], strict=True)))

@@ -45,7 +45,9 @@ def test_systemn_shows_the_fit_of_the_toy_that_it_hands_back(texts):
     toy = SystemNToy(template_jets=1000, mean_mass=(2.2, 1.5, 0.6), fractions=(0.03, 0.1))
     assert explorer.settings == toy
     composition, fit = eval(explorer._code(), {"flavtag": flavtag})
-    assert set(map(in_percent, fit.eff_light, fit.eff_light_error)) <= set(texts(explorer))
+    assert set(map(in_percent, fit.eff_light, fit.eff_light_error, strict=True)) <= set(
+        texts(explorer)
+    )
     shown = texts(explorer)
     share = composition.yields[:, 0].sum() / composition.data.values.sum()
     assert float(shown[shown.index("b jets") + 1].split()[0]) == pytest.approx(100 * share, abs=0.5)

@@ -57,7 +57,7 @@ class RecordFile:
     def __len__(self) -> int:
         return len(self._index)
 
-    def _scan(self) -> "array[int]":
+    def _scan(self) -> array[int]:
         index, position, size = array("q"), 0, self._file.seek(0, io.SEEK_END)
         while position < size:
             self._file.seek(position)

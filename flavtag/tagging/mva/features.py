@@ -55,7 +55,7 @@ class Variables(NamedTuple):
             else self.sv["n_vertices"][SVT_SETS.index(forest)] > 0
         )
 
-    def take(self, rows: Array) -> "Variables":
+    def take(self, rows: Array) -> Variables:
         return Variables(self.ip[rows], self.sv.compress(rows, axis=1), self.csip_tagged[rows])
 
 

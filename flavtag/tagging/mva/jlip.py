@@ -82,7 +82,7 @@ class NegativeCounts:
         for category in np.unique(categories):
             self._counts[category] += count_significances(significances[categories == category])
 
-    def fit(self) -> "ResolutionFunctions":
+    def fit(self) -> ResolutionFunctions:
         if self._counts.sum() < _MIN_TRACKS:
             raise FlavtagError(
                 f"resolution functions need {_MIN_TRACKS} tracks on the negative side: add events"
