@@ -177,8 +177,16 @@ def plot_fraction_scan(scan: FractionScan, ax: Axes | None = None, **line_style:
         ax.plot(x[bounded], y[bounded], marker, ms=7, color=line.get_color(), mfc="white")
     shown = np.flatnonzero(np.isfinite(x + y))
     named = shown[[0, len(shown) // 2, -1]] if len(shown) else shown
-    for point, fraction in {(x[k], y[k]): scan.fractions[k] for k in named}.items():
-        text = f"f = {fraction:g}"
+    # Points within a few percent of each other, as bounds often are, share a label.
+    groups: list[list[int]] = []
+    for k in np.unique(named):
+        if groups and np.allclose((x[k], y[k]), (x[groups[-1][0]], y[groups[-1][0]]), rtol=0.03):
+            groups[-1].append(k)
+        else:
+            groups.append([k])
+    for group in groups:
+        text = "f = " + ", ".join(f"{scan.fractions[k]:g}" for k in group)
+        point = x[group[0]], y[group[0]]
         ax.annotate(text, point, (5, 5), textcoords="offset points", color=line.get_color())
     if not is_measured.all():
         ax.update_datalim([(0.0, 0.0)])  # or a jet more or less would fill the axis

@@ -65,6 +65,11 @@ def test_a_fraction_scan_in_which_nothing_passes_shows_its_bounds(network_tagged
     assert across.get_xydata().tolist() == up.get_xydata().tolist() == bound
 
 
+def test_fractions_with_nearly_the_same_rejections_share_a_label(network_tagged):
+    line = plot_fraction_scan(fraction_scan(flavtag.evaluate(network_tagged)))
+    assert [text.get_text() for text in line.axes.texts] == ["f = 0", "f = 0.5, 1"]
+
+
 def test_crowded_operating_points_keep_their_lines_but_not_all_their_names(tagged):
     cuts = {"L6": 0.06, "L5": 0.067, "Tight": 0.24}
     drawn = plot_cut_scan(flavtag.evaluate(tagged), flavors="light", operating_points=cuts)
